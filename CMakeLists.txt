@@ -1,0 +1,81 @@
+cmake_minimum_required(VERSION 3.25)
+project(Surefoot VERSION 0.1.0 LANGUAGES CXX)
+
+option(SUREFOOT_BUILD_TESTS "Build the tests and the benchmark" OFF)
+option(SUREFOOT_BUILD_SIMULATOR "Build the CUDA simulator" OFF)
+option(SUREFOOT_WERROR "Treat warnings as errors" OFF)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+include(cmake/Torch.cmake)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared) # one runtime in the process: torch's, or the simulator
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+string(REGEX MATCH "^[0-9]+" torch_cuda_major "${TORCH_CUDA_VERSION}")
+if(NOT CUDAToolkit_VERSION_MAJOR EQUAL torch_cuda_major)
+  message(FATAL_ERROR
+    "torch was built with CUDA ${TORCH_CUDA_VERSION}, but ${CMAKE_CUDA_COMPILER} is CUDA "
+    "${CUDAToolkit_VERSION}. Set CUDACXX to the nvcc of a CUDA ${torch_cuda_major} toolkit.")
+endif()
+
+foreach(language CXX CUDA)
+  set(CMAKE_${language}_STANDARD 20)
+  set(CMAKE_${language}_STANDARD_REQUIRED ON)
+  set(CMAKE_${language}_EXTENSIONS OFF)
+endforeach()
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${SUREFOOT_WERROR})
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+
+# The build tree holds an importable package: <build>/python/surefoot.
+set(package_dir ${PROJECT_BINARY_DIR}/python/surefoot)
+file(GLOB python_sources CONFIGURE_DEPENDS python/surefoot/*.py)
+file(MAKE_DIRECTORY ${package_dir})
+foreach(source IN LISTS python_sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package_dir}/${name} SYMBOLIC)
+endforeach()
+
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cpp kernels/*.cu)
+add_library(surefoot_kernels STATIC ${kernel_sources})
+target_include_directories(surefoot_kernels PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(surefoot_kernels PUBLIC CUDA::cudart)
+# Keeps our CUB kernels apart from those of any other library in the process.
+target_compile_definitions(surefoot_kernels PRIVATE THRUST_CUB_WRAPPED_NAMESPACE=surefoot)
+target_compile_options(surefoot_kernels PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=-warn-spills,-warn-lmem-usage>")
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS backend/*.cpp registration/*.cpp)
+add_library(surefoot_core SHARED ${core_sources})
+target_include_directories(surefoot_core PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(surefoot_core PUBLIC surefoot_torch CUDA::cudart PRIVATE surefoot_kernels)
+target_link_options(surefoot_core PRIVATE -Wl,--no-undefined)
+target_precompile_headers(surefoot_core PRIVATE
+  <ATen/TensorMeta.h> <ATen/core/Tensor.h> <c10/cuda/CUDAGuard.h> <torch/library.h>)
+
+add_library(surefoot MODULE loader/loader.cpp)
+target_compile_definitions(surefoot PRIVATE SUREFOOT_TORCH_VERSION="${TORCH_VERSION}")
+target_link_libraries(surefoot PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(surefoot PRIVATE -Wl,--as-needed)
+add_dependencies(surefoot surefoot_core)
+
+set_target_properties(surefoot_kernels surefoot_core surefoot PROPERTIES
+  CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+  LIBRARY_OUTPUT_DIRECTORY ${package_dir}/lib)
+install(TARGETS surefoot surefoot_core LIBRARY DESTINATION surefoot/lib)
+install(DIRECTORY include DESTINATION surefoot)
+
+if(SUREFOOT_BUILD_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  include(GoogleTest)
+endif()
+if(SUREFOOT_BUILD_SIMULATOR)
+  add_subdirectory(tools/simulator)
+endif()
+if(SUREFOOT_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

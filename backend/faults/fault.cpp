@@ -1,0 +1,131 @@
+#include "backend/faults/fault.h"
+
+#include <c10/util/accumulate.h>
+
+#include <cstdlib>
+#include <sstream>
+
+namespace surefoot::backend {
+namespace {
+
+using kernels::FaultReport;
+
+std::vector<int64_t> unravel(int64_t position, c10::IntArrayRef sizes) {
+  std::vector<int64_t> coordinates(sizes.size());
+  for (size_t d = sizes.size(); d-- > 0;) {
+    coordinates[d] = position % sizes[d];
+    position /= sizes[d];
+  }
+  return coordinates;
+}
+
+std::string headline(const Bounds& bounds, int64_t value) {
+  switch (bounds.role) {
+    case Role::kFlatIndex:
+      return c10::str("index ", value, " is out of bounds for a tensor of ", bounds.size,
+                      " elements");
+    case Role::kLabel:
+      return c10::str("label ", value, " is out of bounds for dimension ", bounds.dim,
+                      " with size ", bounds.size, " (the number of classes)");
+    case Role::kSegment:
+      return c10::str("segment id ", value, " is out of bounds for ", bounds.size, " segments");
+    case Role::kOffset:
+      return c10::str("offset ", value,
+                      value < 0 || value > bounds.size ? " is out of bounds" : " is out of order",
+                      " for an input of ", bounds.size, " indices");
+    case Role::kMaskCount:
+      return c10::str("the mask selects ", value, " elements, but the source has only ",
+                      bounds.size);
+    default:
+      return c10::str("index ", value, " is out of bounds for dimension ", bounds.dim,
+                      " with size ", bounds.size);
+  }
+}
+
+std::string place(const Suspect& suspect) {
+  std::ostringstream text;
+  text << suspect.op << " on " << c10::getDtypeNames(suspect.dtype).first
+       << c10::IntArrayRef(suspect.sizes) << " (" << suspect.device;
+  if (const char* rank = std::getenv("RANK")) text << ", rank " << rank;
+  text << ")";
+  if (const std::string site = suspect.site.describe(); !site.empty()) text << ", " << site;
+  return text.str();
+}
+
+std::string census(const Suspect::List& list, const FaultReport& report,
+                   c10::IntArrayRef position) {
+  const Bounds& bounds = list.bounds;
+  const bool one = report.count == 1;
+  std::ostringstream text;
+  text << report.count << " of " << c10::multiply_integers(list.sizes);
+  if (bounds.role == Role::kOffset) {
+    text << " offsets " << (one ? "fails" : "fail") << " to ascend from 0 to at most "
+         << bounds.size;
+  } else {
+    text << (bounds.role == Role::kLabel ? " labels " : " indices ") << (one ? "is" : "are")
+         << " outside [" << (bounds.negatives == Negatives::kWrap ? -bounds.size : 0) << ", "
+         << bounds.size << ")";
+  }
+  text << "; " << (one ? "it" : "the first") << " is at position " << position;
+  if (report.lowest != report.highest) {
+    text << "; the bad values run from " << report.lowest << " to " << report.highest;
+  }
+  return text.str();
+}
+
+std::string hint(const Bounds& bounds, const FaultReport& report) {
+  const bool one_value = report.lowest == report.highest;
+  const int64_t value = report.lowest;
+  if (bounds.role == Role::kOffset) {
+    return "offsets are where each bag starts in the input, not the bags' lengths.";
+  }
+  if (bounds.size == 0) return "the tensor is empty there, so no index is valid.";
+  // No table is this large by being a little too small, so look for another cause.
+  constexpr int64_t kImplausible = int64_t{1} << 32;
+  if (report.highest >= bounds.size + kImplausible || value <= -bounds.size - kImplausible) {
+    return "a value this large often comes from uninitialized memory, or from a NaN or an "
+           "infinity cast to an integer.";
+  }
+  if (bounds.role == Role::kLabel && one_value && value != bounds.size &&
+      (value == 255 || value == -1 || value == -100)) {
+    return c10::str("every bad label is ", value, ". If it marks unlabelled data, ",
+                    bounds.ignored ? c10::str("pass ignore_index=", value, " (it is ",
+                                              *bounds.ignored, " now).")
+                                   : "mask it out first.");
+  }
+  if (bounds.role == Role::kToken && value >= bounds.size) {
+    return c10::str("the table needs at least ", report.highest + 1,
+                    " rows. Was a token added without resizing the embedding, or is the sequence "
+                    "longer than the table of positions?");
+  }
+  if (one_value && value == bounds.size) {
+    return bounds.role == Role::kSegment
+               ? "every bad id equals the number of segments. Are the ids counted from 1?"
+               : "every bad index equals the size. Are the labels counted from 1, or is "
+                 "num_classes one too small?";
+  }
+  if (bounds.negatives == Negatives::kReject && report.highest < 0) {
+    return "negative indices do not count from the end in this op. If they mark padding, mask "
+           "them out first.";
+  }
+  return "";
+}
+
+}  // namespace
+
+Fault describe(const Suspect& suspect, const FaultReport& report) {
+  const Suspect::List& list = suspect.lists[report.list];
+  const Bounds& bounds = list.bounds;
+  Fault fault{"",          suspect.op, report.first_value * bounds.row_elements,
+              bounds.size, bounds.dim, unravel(report.first_position, list.sizes)};
+
+  fault.message = headline(bounds, fault.value) + "\n  " + place(suspect);
+  if (bounds.role == Role::kMaskCount) return fault;
+  fault.message += "\n  " + census(list, report, fault.position);
+  if (const std::string advice = hint(bounds, report); !advice.empty()) {
+    fault.message += "\n  hint: " + advice;
+  }
+  return fault;
+}
+
+}  // namespace surefoot::backend

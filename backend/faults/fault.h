@@ -1,0 +1,68 @@
+// A fault as the host sees it, and its message.
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/core/ScalarType.h>
+#include <c10/util/DimVector.h>
+#include <c10/util/SmallVector.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/faults/call_site.h"
+#include "kernels/common/fault.h"
+#include "kernels/common/index_list.h"
+
+namespace surefoot::backend {
+
+using kernels::Negatives;
+
+// What the values stand for, which decides the wording and the hints.
+enum class Role : uint8_t {
+  kIndex,
+  kFlatIndex,  // into the flattened tensor, as in take and put
+  kToken,
+  kLabel,
+  kSegment,
+  kOffset,     // of a bag: `size` itself is allowed, and they ascend from 0
+  kMaskCount,  // the number of rows that a mask selects, of which the source can fill `size`
+};
+
+struct Bounds {
+  int64_t dim = 0;
+  int64_t size = 0;
+  Negatives negatives = Negatives::kReject;
+  Role role = Role::kIndex;
+  std::optional<int64_t> ignored = std::nullopt;
+  int64_t row_elements = 1;  // for kMaskCount, whose `size` is in elements
+};
+
+// All that a message needs to say about a call. It holds no tensor, as it may outlive the call.
+struct Suspect {
+  struct List {
+    Bounds bounds;
+    c10::DimVector sizes;  // 1 in the broadcast dimensions
+  };
+
+  const char* op;
+  c10::Device device;
+  c10::ScalarType dtype;  // of the indexed tensor
+  c10::DimVector sizes;
+  c10::SmallVector<List, 1> lists;
+  CallSite site;
+};
+
+struct Fault {
+  std::string message;
+  std::string op;
+  int64_t value;
+  int64_t size;
+  int64_t dim;
+  std::vector<int64_t> position;
+};
+
+// Takes the GIL to name the call site.
+Fault describe(const Suspect& suspect, const kernels::FaultReport& report);
+
+}  // namespace surefoot::backend

@@ -1,0 +1,148 @@
+#include "backend/faults/index_check.h"
+
+#include "backend/faults/python_bridge.h"
+#include "backend/tensors.h"
+
+namespace surefoot::backend {
+namespace {
+
+using kernels::IndexList;
+using kernels::IndexType;
+
+struct Run {
+  int64_t size;
+  int64_t stride;
+};
+
+// The distinct entries in as few dimensions as keep their row-major order.
+c10::SmallVector<Run, kernels::kMaxIndexRank> runs_of(const Tensor& index) {
+  if (index.is_contiguous() || index.numel() == 0) return {{index.numel(), 1}};
+  c10::SmallVector<Run, kernels::kMaxIndexRank> runs;
+  for (int64_t d = 0; d < index.dim(); ++d) {
+    const Run run{index.size(d), index.stride(d)};
+    if (run.size == 1 || run.stride == 0) continue;
+    if (!runs.empty() && runs.back().stride == run.size * run.stride) {
+      runs.back() = {runs.back().size * run.size, run.stride};
+    } else {
+      runs.push_back(run);
+    }
+  }
+  if (runs.empty()) runs.push_back({1, 1});
+  return runs;
+}
+
+Tensor describable(const Tensor& index) {
+  if (index.is_contiguous()) return index;
+  const auto runs = runs_of(index);
+  int64_t entries = 1;
+  for (const Run& run : runs) entries *= run.size;
+  const bool fits = runs.size() == 1 ||
+                    (runs.size() <= kernels::kMaxIndexRank && entries <= kernels::kMaxNarrowOffset);
+  return fits ? index : index.contiguous();
+}
+
+c10::DimVector distinct_sizes(const Tensor& index) {
+  c10::DimVector sizes(index.sizes());
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (index.strides()[d] == 0) sizes[d] = std::min<int64_t>(sizes[d], 1);
+  }
+  return sizes;
+}
+
+IndexType index_type_of(const Tensor& index) {
+  switch (index.scalar_type()) {
+    case at::kLong:
+      return IndexType::kInt64;
+    case at::kInt:
+      return IndexType::kInt32;
+    case at::kByte:
+      return IndexType::kUInt8;
+    default:
+      // Stock lets an empty index have any type.
+      TORCH_INTERNAL_ASSERT(index.scalar_type() == at::kBool || index.numel() == 0);
+      return IndexType::kMask;
+  }
+}
+
+// A branch-free pass that the compiler vectorizes, since nearly every list is good.
+template <class T>
+bool all_in_range(const IndexList& list) {
+  const auto* values = reinterpret_cast<const T*>(list.data);
+  bool good = true;
+  for (int64_t i = 0; i < list.entries; ++i) good &= list.in_range(values[i]);
+  return good;
+}
+
+bool is_plainly_good(const IndexList& list) {
+  if (list.rank != 1 || list.strides[0] != 1 || list.ascending) return false;
+  if (list.type == IndexType::kInt64) return all_in_range<int64_t>(list);
+  return list.type == IndexType::kInt32 && all_in_range<int32_t>(list);
+}
+
+}  // namespace
+
+IndexList list_of(const Tensor& index, const Bounds& bounds) {
+  IndexList list;
+  list.data = bytes_of(index);
+  list.type = index_type_of(index);
+  const bool includes_size = bounds.role == Role::kOffset || bounds.role == Role::kMaskCount;
+  list.bound = includes_size ? bounds.size / bounds.row_elements + 1 : bounds.size;
+  list.wrap = bounds.negatives == Negatives::kWrap ? bounds.size : 0;
+  list.ignores = bounds.ignored.has_value();
+  list.ignored = bounds.ignored.value_or(0);
+  list.ascending = bounds.role == Role::kOffset;
+
+  const auto runs = runs_of(index);
+  TORCH_INTERNAL_ASSERT(runs.size() <= kernels::kMaxIndexRank);
+  list.rank = static_cast<int>(runs.size());
+  list.entries = 1;
+  for (int d = 0; d < list.rank; ++d) {
+    if (d > 0) list.sizes[d] = kernels::FastDivisor(runs[d].size);
+    list.strides[d] = runs[d].stride;
+    list.entries *= runs[d].size;
+  }
+  return list;
+}
+
+Tensor IndexCheck::add(const Index& index, const Bounds& bounds) {
+  TORCH_INTERNAL_ASSERT(lists_.count < kernels::kMaxIndexLists);
+  Index kept(describable(index));
+  if (index.on_host.defined()) kept.on_host = describable(index.on_host);
+  if (index.is_cpu()) kept.on_host = kept;
+
+  IndexList& list = lists_.lists[lists_.count] = list_of(kept, bounds);
+  list.id = lists_.count++;
+  entries_.push_back({std::move(kept), bounds});
+  return entries_.back().index;
+}
+
+bool IndexCheck::check_on_host(const char* op, c10::Device device) const {
+  bool any_on_device = false;
+  for (int i = 0; i < lists_.count; ++i) {
+    const auto& [index, bounds] = entries_[i];
+    if (!index.on_host.defined()) {
+      any_on_device |= lists_[i].entries != 0;
+      continue;
+    }
+    IndexList list = list_of(index.on_host, bounds);
+    list.id = i;
+    if (is_plainly_good(list)) continue;
+    const kernels::FaultReport report = kernels::tally_bad(list, 0, 1);
+    if (report.count == 0) continue;
+    Suspect guilty = suspect(op, device);
+    guilty.lists[i].sizes = distinct_sizes(index.on_host);
+    guilty.site = CallSite::here();
+    raise(describe(guilty, report), Timing::kAtTheCall);
+  }
+  return any_on_device;
+}
+
+Suspect IndexCheck::suspect(const char* op, c10::Device device) const {
+  Suspect suspect{op, device, dtype_, sizes_, {}, {}};
+  for (const Entry& entry : entries_) {
+    suspect.lists.push_back({entry.bounds, distinct_sizes(entry.index)});
+  }
+  return suspect;
+}
+
+}  // namespace surefoot::backend

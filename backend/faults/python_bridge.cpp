@@ -1,0 +1,41 @@
+#include "backend/faults/python_bridge.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <atomic>
+
+namespace surefoot::backend {
+namespace {
+
+std::atomic<bool> has_package{false};
+
+// Straight to the package's kernel, so that no dispatch mode or tracer sees the call.
+void call_package(const char* op, torch::jit::Stack arguments) {
+  c10::Dispatcher::singleton().findSchemaOrThrow(op, "").redispatchBoxed({}, &arguments);
+}
+
+}  // namespace
+
+void attach_python_package(std::vector<std::string> library_folders) {
+  set_library_folders(std::move(library_folders));
+  has_package = true;
+}
+
+void raise(const Fault& fault, Timing timing) {
+  if (has_package) {
+    call_package("surefoot::_raise", {fault.message, timing == Timing::kLate, fault.op, fault.value,
+                                      fault.size, fault.dim, fault.position});
+  }
+  if (timing == Timing::kLate) C10_THROW_ERROR(Error, fault.message);
+  C10_THROW_ERROR(IndexError, fault.message);
+}
+
+void warn_of_device_mix(const std::string& message, const SourceLine& line) {
+  if (has_package) {
+    call_package("surefoot::_warn", {message, line.file, line.number});
+  } else {
+    TORCH_WARN(message);
+  }
+}
+
+}  // namespace surefoot::backend

@@ -1,0 +1,24 @@
+// Raises and warns with the Python package's classes. The library does not link Python, so it calls
+// ops that the package implements, and uses c10's classes if the package is not there.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backend/faults/fault.h"
+
+namespace surefoot::backend {
+
+enum class Timing : uint8_t {
+  kAtTheCall,  // a BoundsError
+  kLate,       // a RuntimeError only: a stray IndexError would end a `for` loop in silence
+};
+
+// Called by the package once it has implemented those ops.
+void attach_python_package(std::vector<std::string> library_folders);
+
+[[noreturn]] void raise(const Fault& fault, Timing timing);
+
+void warn_of_device_mix(const std::string& message, const SourceLine& line);
+
+}  // namespace surefoot::backend

@@ -1,0 +1,59 @@
+// From ATen's description of a tensor to the kernels'.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstddef>
+#include <optional>
+
+#include "kernels/common/alignment.h"
+#include "kernels/common/dtype.h"
+
+namespace surefoot::backend {
+
+using at::Tensor;
+
+// Reading through const_data_ptr leaves a copy-on-write tensor shared.
+inline const std::byte* bytes_of(const Tensor& tensor) {
+  return static_cast<const std::byte*>(tensor.const_data_ptr());
+}
+
+inline std::byte* mutable_bytes_of(const Tensor& tensor) {
+  return static_cast<std::byte*>(tensor.mutable_data_ptr());
+}
+
+inline kernels::Readable storage_of(const Tensor& tensor) {
+  const auto* begin = static_cast<const std::byte*>(tensor.storage().data());
+  return {begin, begin + tensor.storage().nbytes()};
+}
+
+// Empty for the types that no kernel computes with: complex, 8-bit floats, wide unsigned.
+inline std::optional<kernels::Dtype> dtype_of(at::ScalarType type) {
+  using kernels::Dtype;
+  switch (type) {
+    case at::kHalf:
+      return Dtype::kHalf;
+    case at::kBFloat16:
+      return Dtype::kBFloat16;
+    case at::kFloat:
+      return Dtype::kFloat;
+    case at::kDouble:
+      return Dtype::kDouble;
+    case at::kBool:
+      return Dtype::kBool;
+    case at::kByte:
+      return Dtype::kUInt8;
+    case at::kChar:
+      return Dtype::kInt8;
+    case at::kShort:
+      return Dtype::kInt16;
+    case at::kInt:
+      return Dtype::kInt32;
+    case at::kLong:
+      return Dtype::kInt64;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace surefoot::backend

@@ -1,0 +1,56 @@
+// Division by a number that is fixed for a whole launch.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "kernels/common/integers.h"
+
+namespace surefoot::kernels {
+
+template <class T>
+struct DivMod {
+  T quotient;
+  T remainder;
+};
+
+// Divides 32-bit values with a multiply and a shift (Granlund and Montgomery's round-up method),
+// which is exact while both operands are at most kMaxNarrowOffset. 64-bit values take a true
+// division, so one plan serves a kernel and its 64-bit twin.
+class FastDivisor {
+ public:
+  FastDivisor() = default;
+
+  // `divisor` is at least 1.
+  explicit FastDivisor(int64_t divisor) : divisor_(divisor) {
+    if (divisor > kMaxNarrowOffset) return;
+    shift_ = std::bit_width(divisor_ - 1);
+    multiplier_ = (((uint64_t{1} << shift_) - divisor_) << 32) / divisor_ + 1;
+  }
+
+  SUREFOOT_HOST_DEVICE int64_t value() const { return static_cast<int64_t>(divisor_); }
+
+  SUREFOOT_HOST_DEVICE uint32_t divide(uint32_t dividend) const {
+#ifdef __CUDA_ARCH__
+    const uint32_t high = __umulhi(dividend, multiplier_);
+#else
+    const uint32_t high = (uint64_t{dividend} * multiplier_) >> 32;
+#endif
+    return (high + dividend) >> shift_;
+  }
+
+  SUREFOOT_HOST_DEVICE uint64_t divide(uint64_t dividend) const { return dividend / divisor_; }
+
+  template <class T>
+  SUREFOOT_HOST_DEVICE DivMod<T> divmod(T dividend) const {
+    const T quotient = divide(dividend);
+    return {quotient, dividend - quotient * static_cast<T>(divisor_)};
+  }
+
+ private:
+  uint64_t divisor_ = 1;
+  uint32_t multiplier_ = 1;
+  uint32_t shift_ = 0;
+};
+
+}  // namespace surefoot::kernels

@@ -1,0 +1,35 @@
+// Launch shapes, and the facts about a device that planners may use.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/common/integers.h"
+
+namespace surefoot::kernels {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kWholeWarp = 0xFFFFFFFFU;
+inline constexpr int64_t kMaxBlocks = INT32_MAX;
+
+// The defaults are an H100's, which planner tests use.
+struct DeviceLimits {
+  int multiprocessors = 132;
+  int threads_per_multiprocessor = 2048;
+
+  int64_t resident_threads() const { return int64_t{multiprocessors} * threads_per_multiprocessor; }
+};
+
+struct Grid {
+  unsigned blocks = 0;
+  unsigned threads = 0;
+};
+
+// For a kernel with a grid-stride loop: enough blocks for `items`, but at most one full wave.
+inline Grid strided_grid(int64_t items, int threads, const DeviceLimits& limits) {
+  const int64_t blocks = std::min(ceil_div<int64_t>(items, threads),
+                                  ceil_div<int64_t>(limits.resident_threads(), threads));
+  return {static_cast<unsigned>(std::max<int64_t>(blocks, 1)), static_cast<unsigned>(threads)};
+}
+
+}  // namespace surefoot::kernels

@@ -1,0 +1,86 @@
+// 16-byte accesses for runs of bytes at any address.
+//
+// A run is cut into chunks at the 16-byte boundaries of its destination. Each chunk is read as the
+// two aligned words that cover it, shifted into place, and stored whole unless it is the run's head
+// or tail. A ByteMask says which of a chunk's 16 bytes belong to the run.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/common/alignment.h"
+
+namespace surefoot::kernels {
+
+using ByteMask = uint32_t;
+inline constexpr ByteMask kWholeChunk = 0xFFFF;
+
+// The bytes of a chunk that lie in a run of `run_bytes`, if the chunk starts `start` bytes into it.
+// `start` is above -16.
+template <class Signed>
+__device__ __forceinline__ ByteMask bytes_in_run(Signed start, Signed run_bytes) {
+  const Signed left = run_bytes - start;
+  const int end = left >= kMaxWordBytes ? kMaxWordBytes : (left > 0 ? static_cast<int>(left) : 0);
+  const int begin = start < 0 ? static_cast<int>(-start) : 0;
+  return ((1U << end) - 1) & (kWholeChunk << begin);
+}
+
+// The 16 bytes that start `shift` (0 to 15) bytes into the pair `low`, `high`.
+__device__ __forceinline__ uint4 shift_pair(uint4 low, uint4 high, unsigned shift) {
+  uint32_t w[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+  for (int i = 0; i < 6; ++i) w[i] = (shift & 8) != 0 ? w[i + 2] : w[i];
+#pragma unroll
+  for (int i = 0; i < 5; ++i) w[i] = (shift & 4) != 0 ? w[i + 1] : w[i];
+  const unsigned bits = shift * 8;  // the funnel shift takes it modulo 32
+  return {__funnelshift_r(w[0], w[1], bits), __funnelshift_r(w[1], w[2], bits),
+          __funnelshift_r(w[2], w[3], bits), __funnelshift_r(w[3], w[4], bits)};
+}
+
+// The 16 bytes at `address`, of which those in `wanted` are exact and the rest unspecified. Reads
+// nothing outside `readable`, which holds every wanted byte.
+__device__ __forceinline__ uint4 load_chunk(const std::byte* address, ByteMask wanted,
+                                            const Readable& readable) {
+  const unsigned shift = reinterpret_cast<uintptr_t>(address) % kMaxWordBytes;
+  const std::byte* aligned = address - shift;
+  if (aligned >= readable.begin && aligned + 2 * kMaxWordBytes <= readable.end) {
+    const auto* words = reinterpret_cast<const uint4*>(aligned);
+    return shift_pair(words[0], words[1], shift);
+  }
+  // Only the first and last chunks of a storage get here.
+  uint4 chunk{};
+#pragma unroll 1
+  for (int i = 0; i < kMaxWordBytes; ++i) {
+    const uint32_t byte = (wanted >> i & 1) != 0 ? static_cast<uint32_t>(address[i]) : 0;
+    chunk = shift_pair(chunk, uint4{byte, 0, 0, 0}, 1);
+  }
+  return chunk;
+}
+
+// Writes the bytes of `chunk` that are in `mask`, and no others, to a 16-byte-aligned address.
+__device__ __forceinline__ void store_chunk(std::byte* address, uint4 chunk, ByteMask mask) {
+  if (mask == kWholeChunk) {
+    *reinterpret_cast<uint4*>(address) = chunk;
+    return;
+  }
+  const uint32_t words[4] = {chunk.x, chunk.y, chunk.z, chunk.w};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const ByteMask word_mask = 0xFU << (4 * i);
+    if ((mask & word_mask) == word_mask) {
+      reinterpret_cast<uint32_t*>(address)[i] = words[i];
+      mask ^= word_mask;
+    }
+  }
+#pragma unroll 1
+  for (; mask != 0; mask &= mask - 1) {
+    const int i = __ffs(static_cast<int>(mask)) - 1;
+    const uint32_t byte =
+        i < 8 ? __byte_perm(chunk.x, chunk.y, i) : __byte_perm(chunk.z, chunk.w, i - 8);
+    address[i] = static_cast<std::byte>(byte);
+  }
+}
+
+}  // namespace surefoot::kernels

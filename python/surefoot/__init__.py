@@ -1,0 +1,22 @@
+"""Faster, checked indexing, stacking and average pooling for PyTorch on CUDA.
+
+Importing the package loads the library and changes nothing else. Turn it on with `guard` or
+`enable`.
+"""
+
+import torch  # noqa: F401  (first: torch's autoload imports this package in turn)
+
+from ._faults import BoundsError, DeviceMixWarning, check
+from ._library import library_path, stats
+from ._switch import disable, enable, guard
+
+__all__ = [
+    "BoundsError",
+    "DeviceMixWarning",
+    "check",
+    "disable",
+    "enable",
+    "guard",
+    "library_path",
+    "stats",
+]

@@ -1,0 +1,40 @@
+"""Loads the shared library. Other modules reach its ops through `ops`."""
+
+import ctypes
+from pathlib import Path
+
+import torch
+
+
+def library_path() -> str:
+    """The file to give to `torch.ops.load_library`."""
+    return str(Path(__file__).parent / "lib" / "libsurefoot.so")
+
+
+def _load() -> ctypes.CDLL:
+    try:
+        torch.ops.load_library(library_path())
+    except OSError:
+        if not Path(library_path()).exists():
+            raise ImportError(
+                f"{library_path()} is missing. Install Surefoot with pip: its source folder "
+                "cannot be imported as it is."
+            ) from None
+    refusal = ctypes.CDLL(library_path()).surefoot_refusal
+    refusal.restype = ctypes.c_char_p
+    if reason := refusal():
+        raise ImportError(reason.decode())
+    return ctypes.CDLL("libsurefoot_core.so")  # by its SONAME: the copy that is already loaded
+
+
+core = _load()
+ops = torch.ops.surefoot
+
+
+def stats() -> dict[str, dict[str, int]]:
+    """For each op called on CUDA tensors with Surefoot on, how often whose kernels served it.
+
+    For example, `{"aten::index.Tensor": {"surefoot": 12, "stock": 1}}`. The counts cover every
+    thread, since the process began.
+    """
+    return {op: {"surefoot": ours, "stock": stock} for op, (ours, stock) in ops._stats().items()}

@@ -1,0 +1,176 @@
+// Turns one op body into dispatcher kernels for its functional, in-place and out= overloads.
+//
+// A body takes a Call and the functional overload's arguments. This is the only code that tests the
+// key, redispatches, and applies the device rules of backend/arguments.h.
+#pragma once
+
+#include <ATen/core/IListRef.h>
+#include <torch/library.h>
+
+#include <array>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "backend/call.h"
+#include "backend/key.h"
+
+namespace surefoot::registration {
+
+namespace ops = at::_ops;
+
+inline constexpr c10::DispatchKeySet kBelowSurefoot(c10::DispatchKeySet::FULL_AFTER,
+                                                    c10::DispatchKey::BackendSelect);
+
+// Sparse, nested, quantized, meta and other backends' tensors all outrank these two.
+inline bool is_dense(c10::DispatchKeySet keys) {
+  const c10::DispatchKey next = keys.highestPriorityTypeId();
+  return next == c10::DispatchKey::CUDA || next == c10::DispatchKey::CPU;
+}
+
+inline bool is_on() {
+  return backend::current_setting() != backend::Setting::kOff && !backend::Call::inside_stock();
+}
+
+template <class Schema>
+std::string qualified_name() {
+  const std::string overload = Schema::overload_name;
+  return Schema::name + (overload.empty() ? "" : "." + overload);
+}
+
+namespace detail {
+
+using at::Tensor;
+using backend::Call;
+using backend::Form;
+
+template <class T, class... Candidates>
+inline constexpr bool kIsOneOf = (std::is_same_v<std::remove_cvref_t<T>, Candidates> || ...);
+
+template <class Param>
+inline constexpr bool kIsIndex = kIsOneOf<Param, backend::Index, backend::Indices>;
+
+// Calls `visit` for each tensor that an argument holds, subscript lists aside.
+template <class Arg, class Visit>
+void for_each_tensor(const Arg& arg, Visit&& visit) {
+  if constexpr (kIsOneOf<Arg, Tensor>) {
+    if (arg.defined()) visit(arg);
+  } else if constexpr (kIsOneOf<Arg, std::optional<Tensor>>) {
+    if (arg.has_value()) for_each_tensor(*arg, visit);
+  } else if constexpr (kIsOneOf<Arg, at::ITensorListRef, at::TensorList>) {
+    for (const Tensor& tensor : arg) for_each_tensor(tensor, visit);
+  }
+}
+
+// An argument as the body's parameter `Param` wants it. A body that takes a list of tensors checks
+// their devices itself, since it can say more about them.
+template <class Param, class Arg>
+decltype(auto) adapt(const Call& call, Arg& arg) {
+  if constexpr (kIsIndex<Param>) {
+    return backend::localize(call.name(), call.device(), arg);
+  } else if constexpr (kIsOneOf<Param, backend::Value>) {
+    if (arg.dim() != 0) backend::require_device(call.name(), call.device(), arg);
+    return backend::Value(arg);
+  } else {
+    if constexpr (kIsOneOf<Arg, Tensor, std::optional<Tensor>>) {
+      for_each_tensor(arg, [&](const Tensor& tensor) {
+        backend::require_device(call.name(), call.device(), tensor);
+      });
+    }
+    return arg;
+  }
+}
+
+template <auto kBody, class Schema, class Body = decltype(kBody),
+          class Signature = typename Schema::schema>
+struct Kernel;
+
+template <auto kBody, class Schema, class... Params, class Result, class... Args>
+struct Kernel<kBody, Schema, void (*)(Call&, Params...), Result(Args...)> {
+  static constexpr size_t kInputs = sizeof...(Params);
+  static constexpr size_t kOuts = sizeof...(Args) - kInputs;
+  static constexpr Form kForm = kOuts != 0                    ? Form::kOut
+                                : std::is_reference_v<Result> ? Form::kInPlace
+                                                              : Form::kFunctional;
+  static inline backend::Op op{Schema::name, Schema::overload_name};
+
+  template <size_t kIndex>
+  using Param = std::tuple_element_t<std::min(kIndex, kInputs), std::tuple<Params..., Tensor>>;
+
+  static Result entry(c10::DispatchKeySet keys, Args... args) {
+    keys = keys & kBelowSurefoot;
+    if (!is_on() || !is_dense(keys)) return Schema::redispatch(keys, args...);
+    return run(std::index_sequence_for<Args...>{}, keys, args...);
+  }
+
+  template <size_t... kIndex>
+  C10_NOINLINE static Result run(std::index_sequence<kIndex...> /*all*/, c10::DispatchKeySet keys,
+                                 Args&... args) {
+    std::optional<c10::Device> home;  // of the first tensor that is not an index
+    bool named = false;
+    (for_each_tensor(args,
+                     [&](const Tensor& tensor) {
+                       if (!home && !kIsIndex<Param<kIndex>>) home = tensor.device();
+                       named |= backend::has_names(tensor);
+                     }),
+     ...);
+    if (named || !home) return Schema::redispatch(keys, args...);
+
+    const auto all = std::tie(args...);
+    Call call(op, kForm, *home, given_outputs(all, std::make_index_sequence<kOuts>{}));
+    // Braces, so that the arguments are checked and moved in their order.
+    const std::tuple<decltype(adapt<Param<kIndex>>(call, args))...> adapted{
+        adapt<Param<kIndex>>(call, args)...};
+    [&]<size_t... kInput>(std::index_sequence<kInput...>) {
+      kBody(call, std::get<kInput>(adapted)...);
+    }(std::make_index_sequence<kInputs>{});
+    call.finish();
+
+    if (call.route() == Call::Route::kSurefoot) return results(call, all);
+    if (call.route() == Call::Route::kDeclined) return Schema::redispatch(keys, args...);
+    const Call::StockScope stock;
+    const c10::DispatchKeySet moved(call.on_cpu() ? c10::DispatchKey::CPU : c10::DispatchKey::CUDA);
+    return Schema::redispatch(moved, std::get<kIndex>(adapted)...);
+  }
+
+  template <class All, size_t... kOut>
+  static auto given_outputs(const All& all, std::index_sequence<kOut...> /*outs*/) {
+    if constexpr (kForm == Form::kInPlace) {
+      return std::array<const Tensor*, 1>{&std::get<0>(all)};
+    } else {
+      return std::array<const Tensor*, kOuts>{&std::get<kInputs + kOut>(all)...};
+    }
+  }
+
+  template <class All>
+  static Result results(Call& call, const All& all) {
+    const auto result = [&]<size_t kIndex>() -> decltype(auto) {
+      if constexpr (kForm == Form::kFunctional) {
+        return call.take_output(kIndex);
+      } else {
+        return std::get<(kForm == Form::kOut ? kInputs + kIndex : 0)>(all);
+      }
+    };
+    if constexpr (kIsOneOf<Result, Tensor>) {
+      return result.template operator()<0>();
+    } else {
+      return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+        return Result(result.template operator()<kIndex>()...);
+      }(std::make_index_sequence<std::tuple_size_v<Result>>{});
+    }
+  }
+};
+
+}  // namespace detail
+
+// For a library opened at BackendSelect, which lies below autograd, autocast, vmap and Python modes
+// and directly above CUDA. The compiler checks the body against each schema.
+template <auto kBody, class... Schemas>
+void bind(torch::Library& library) {
+  (library.impl(qualified_name<Schemas>().c_str(),
+                TORCH_FN((detail::Kernel<kBody, Schemas>::entry))),
+   ...);
+}
+
+}  // namespace surefoot::registration

@@ -1,0 +1,49 @@
+// The key's fallthroughs, and the ops that control Surefoot.
+
+#include <torch/library.h>
+
+#include "backend/faults/ledger.h"
+#include "backend/faults/python_bridge.h"
+#include "backend/key.h"
+
+namespace surefoot::registration {
+namespace {
+
+c10::Dict<std::string, std::vector<int64_t>> stats_as_lists() {
+  c10::Dict<std::string, std::vector<int64_t>> lists;
+  for (const auto& [op, counts] : stats()) {
+    lists.insert(op, std::vector{counts.surefoot, counts.stock});
+  }
+  return lists;
+}
+
+// The keys only carry state, and the kernels sit at BackendSelect.
+torch::Library fallthrough_at(c10::DispatchKey key) {
+  torch::Library library(torch::Library::IMPL, "_", key, __FILE__, __LINE__);
+  library.fallback(torch::CppFunction::makeFallthrough());
+  return library;
+}
+
+const torch::Library key_fallthrough = fallthrough_at(kKey);
+const torch::Library mode_fallthrough = fallthrough_at(backend::kDeferredKey);
+
+}  // namespace
+
+TORCH_LIBRARY(surefoot, m) {
+  m.def("enable(str mode='strict') -> ()",
+        [](std::string_view mode) { enable(backend::parse_mode(mode)); });
+  m.def("disable() -> ()", &disable);
+  m.def("check() -> ()", &check);
+
+  // The rest are private to the Python package, which implements the last two.
+  m.def("_stats() -> Dict(str, int[])", &stats_as_lists);
+  m.def("_settle_own() -> ()", [] { backend::settle(backend::Whose::kOwn); });
+  m.def("_settle_step() -> ()", [] { backend::settle(backend::Whose::kOwnAndOrphans); });
+  m.def("_settle_at_exit() -> str", &backend::settle_at_exit);
+  m.def("_attach(str[] library_folders) -> ()", &backend::attach_python_package);
+  m.def(
+      "_raise(str message, bool late, str op, int value, int size, int dim, int[] position) -> ()");
+  m.def("_warn(str message, str file, int line) -> ()");
+}
+
+}  // namespace surefoot::registration

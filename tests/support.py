@@ -1,0 +1,58 @@
+"""What the tests share."""
+
+import re
+import subprocess
+import sys
+import textwrap
+from collections import Counter
+from contextlib import contextmanager
+
+import torch
+
+import surefoot
+
+
+def _calls(side):
+    return Counter({op: counts[side] for op, counts in surefoot.stats().items()})
+
+
+@contextmanager
+def served(*ops, stock=()):
+    """Surefoot's kernels run each of `ops` in the block, and only `stock` is left to stock's.
+
+    An op is named as in `surefoot.stats()`, with or without its overload.
+    """
+    ours_before, stock_before = _calls("surefoot"), _calls("stock")
+    yield
+    ours, theirs = _calls("surefoot") - ours_before, _calls("stock") - stock_before
+    for op in ops:
+        assert any(op in (name, name.split(".")[0]) for name in ours), f"no {op} in {dict(ours)}"
+    assert {name.split(".")[0] for name in theirs} == set(stock), f"stock ran {dict(theirs)}"
+
+
+def at_offset(tensor, offset, device="cuda"):
+    """A copy with the same strides, which starts `offset` elements into its storage."""
+    tensor = tensor.detach()
+    shape = zip(tensor.shape, tensor.stride(), strict=True)
+    span = 1 + sum((size - 1) * stride for size, stride in shape) if tensor.numel() else 0
+    storage = torch.zeros(offset + span, dtype=tensor.dtype)
+    storage[offset:] = tensor.as_strided([span], [1]).cpu()
+    return storage.to(device).as_strided(tensor.shape, tensor.stride(), offset)
+
+
+def assert_mentions(error, *facts):
+    """Messages are checked for their facts, never their prose."""
+    message = str(error)
+    for fact in facts:
+        pattern = rf"(?<![\d-]){re.escape(str(fact))}(?!\d)"
+        assert re.search(pattern, message), f"no {fact} in: {message}"
+
+
+def assert_cuda_works():
+    assert torch.arange(4).cuda().sum().item() == 6
+
+
+def run_python(source, *arguments, **options):
+    """Runs a program in a process of its own."""
+    command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)

@@ -1,0 +1,102 @@
+"""A build of Surefoot against one torch, and the environment to run it in."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import toolchain
+from .shell import ROOT, run, say, step
+
+SIMULATED_ARCH = "9.0+PTX"
+
+
+def has_gpu() -> bool:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    found = driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0
+    return found and count.value > 0
+
+
+def prepend(env: dict[str, str], name: str, *paths: Path) -> None:
+    env[name] = os.pathsep.join([*map(str, paths), *filter(None, [env.get(name)])])
+
+
+@dataclass
+class Workspace:
+    name: str
+    python: Path
+    simulated: bool
+    env: dict[str, str]
+    options: dict[str, str | Path] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        return ROOT / "build" / self.name
+
+    def configure(self) -> None:
+        options = {
+            "Python_EXECUTABLE": self.python,
+            "SUREFOOT_BUILD_TESTS": "ON",
+            "SUREFOOT_BUILD_SIMULATOR": "ON" if self.simulated else "OFF",
+            **self.options,
+        }
+        command = ["cmake", "-GNinja", f"-S{ROOT}", f"-B{self.folder}"]
+        command += [f"-D{name}={value}" for name, value in options.items()]
+        stamp = self.folder / "configured-with"
+        wanted = "\n".join([*command, self.env.get("TORCH_CUDA_ARCH_LIST", "")])
+        if not stamp.exists() or stamp.read_text() != wanted:
+            with step(f"configuring {self.folder.relative_to(ROOT)}"):
+                run(command, self.env)
+            stamp.write_text(wanted)
+
+    def build(self, *targets: str) -> None:
+        """Builds the library, the simulator if it is needed, and `targets`."""
+        self.configure()
+        wanted = ["surefoot", *(["surefoot_simulator"] if self.simulated else []), *targets]
+        jobs = self.env.get("CMAKE_BUILD_PARALLEL_LEVEL", str(len(os.sched_getaffinity(0))))
+        with step("building"):
+            command = ["cmake", "--build", str(self.folder), "-j", jobs, "--target", *wanted]
+            run([*command, "--", "-k", "0"], self.env)
+
+    def runtime(self) -> dict[str, str]:
+        """The environment in which `import surefoot` and CUDA both work."""
+        env = dict(self.env)
+        prepend(env, "PYTHONPATH", self.folder / "python", ROOT / "tools/simulator/python")
+        if self.simulated:
+            say("no GPU found: CUDA runs on the simulator, which counts but cannot time")
+            prepend(env, "LD_PRELOAD", self.folder / "tools/simulator/libsurefoot_simulator.so")
+        return env
+
+
+def default_workspace() -> Workspace:
+    prefix = toolchain.default_environment()
+    simulated = not has_gpu()
+    env = dict(os.environ)
+    for foreign in "CUDA_HOME", "CUDA_PATH", "LIBRARY_PATH":  # they would name another toolkit
+        env.pop(foreign, None)
+    prepend(env, "PATH", prefix / "bin")
+    env.update(
+        CXX=str(prefix / "bin/g++"),
+        CUDAHOSTCXX=str(prefix / "bin/g++"),
+        CUDACXX=str(prefix / "bin/nvcc"),
+        CCACHE_DIR=str(toolchain.CACHE / "ccache"),
+        CCACHE_BASEDIR=str(ROOT),
+        CCACHE_SLOPPINESS="pch_defines,time_macros,include_file_mtime,include_file_ctime",
+    )
+    if simulated:
+        env["TORCH_CUDA_ARCH_LIST"] = SIMULATED_ARCH
+    options: dict[str, str | Path] = {
+        "CMAKE_PREFIX_PATH": prefix,
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CMAKE_CUDA_COMPILER_LAUNCHER": "ccache",
+        # conda's libraries need its libstdc++, which is newer than its compiler's own.
+        "CMAKE_EXE_LINKER_FLAGS": f"-L{prefix}/lib -Wl,-rpath,{prefix}/lib",
+        "SUREFOOT_WERROR": "ON",
+    }
+    return Workspace("dev", prefix / "bin/python", simulated, env, options)

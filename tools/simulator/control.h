@@ -1,0 +1,80 @@
+// Controls the simulator from a test or a benchmark. The simulator is found at run time, so callers
+// link nothing. On a real GPU `active()` is false, the setters do nothing and every count is zero.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace surefoot::simulator {
+
+// A sector is 32 aligned bytes of global memory. docs/simulator.md defines each figure.
+struct Counts {
+  uint64_t launches = 0;  // kernels, device-to-device copies and memsets
+  uint64_t host_waits = 0;
+  uint64_t instructions = 0;
+  uint64_t dram_sectors = 0;
+  uint64_t load_sectors = 0;
+  uint64_t store_sectors = 0;  // stores and atomics
+  uint64_t bank_conflicts = 0;
+  double cost = 0;  // in sectors, summed over launches
+};
+
+struct KernelCounts {
+  std::string name;  // demangled; "memcpy" or "memset" for those
+  Counts counts;
+};
+
+namespace detail {
+
+template <class Result, class... Args>
+Result call(const char* name, Args... args) {
+  auto* function = reinterpret_cast<Result (*)(Args...)>(dlsym(RTLD_DEFAULT, name));
+  return function != nullptr ? function(args...) : Result();
+}
+
+}  // namespace detail
+
+inline bool active() { return dlsym(RTLD_DEFAULT, "surefoot_simulator_counts") != nullptr; }
+
+// Zeroes the counts and starts counting, which slows memory instructions until `stop_counting`.
+inline void reset_counts() { detail::call<void>("surefoot_simulator_reset_counts"); }
+
+inline void stop_counting() { detail::call<void>("surefoot_simulator_stop_counting"); }
+
+// The totals since the reset. Work that lazy mode has queued is run first.
+inline Counts counts() {
+  Counts totals;
+  detail::call<void>("surefoot_simulator_counts", &totals);
+  return totals;
+}
+
+// One row for each launch since the reset, in the order in which they ran.
+inline std::vector<KernelCounts> kernels() {
+  std::vector<KernelCounts> rows(counts().launches);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const auto* name = detail::call<const char*>("surefoot_simulator_kernel", i, &rows[i].counts);
+    if (name != nullptr) rows[i].name = name;
+  }
+  return rows;
+}
+
+// Each setter returns the setting that it replaced.
+
+// Queues work on its stream until something waits for it.
+inline bool set_lazy(bool lazy) { return detail::call<bool>("surefoot_simulator_set_lazy", lazy); }
+
+// Interleaves blocks and warps in an order drawn from `seed`. Zero runs them in order.
+inline uint64_t set_shuffle(uint64_t seed) {
+  return detail::call<uint64_t>("surefoot_simulator_set_shuffle", seed);
+}
+
+// With false, kernel launches return at once and do nothing, so that host code can be timed.
+inline bool set_launches_run(bool run) {
+  return detail::call<bool>("surefoot_simulator_set_launches_run", run);
+}
+
+}  // namespace surefoot::simulator

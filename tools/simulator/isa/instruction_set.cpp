@@ -1,0 +1,48 @@
+#include "isa/instruction_set.h"
+
+#include <algorithm>
+
+namespace surefoot::simulator {
+namespace {
+
+constexpr int kIntegerDivisionWeight = 21;  // the hardware has no divider
+
+struct Tables {
+  Tables() {
+    for (const auto family :
+         {atomic_opcodes, bit_opcodes, collective_opcodes, compare_opcodes, convert_opcodes,
+          integer_opcodes, load_store_opcodes, move_opcodes, system_opcodes}) {
+      general.merge(family());
+    }
+  }
+
+  OpcodeTable floating = floating_opcodes();
+  OpcodeTable general;
+};
+
+bool has_float_type(const Statement& statement) {
+  return !statement.types.empty() && is_float(statement.types[0]);
+}
+
+}  // namespace
+
+void decode_instruction(Emitter& emitter, Statement& statement) {
+  static const auto* tables = new Tables;  // outlives static destructors, which may launch kernels
+  const bool floating = has_float_type(statement) && tables->floating.contains(statement.opcode);
+  const OpcodeTable& table = floating ? tables->floating : tables->general;
+  const auto entry = table.find(statement.opcode);
+  if (entry == table.end()) throw Unsupported();
+  entry->second(emitter, statement);
+  if (!statement.modifiers.empty()) throw Unsupported();
+}
+
+int weight_of(const Statement& statement) {
+  const std::string_view opcode = statement.opcode;
+  const auto is_param = [](std::string_view modifier) { return modifier.starts_with("param"); };
+  if (opcode == "mov" || opcode == "cvta") return 0;
+  if (opcode == "ld" && std::ranges::any_of(statement.modifiers, is_param)) return 0;
+  const bool divides = opcode == "div" || opcode == "rem";
+  return divides && !has_float_type(statement) ? kIntegerDivisionWeight : 1;
+}
+
+}  // namespace surefoot::simulator

@@ -1,0 +1,19 @@
+"""Controls the CUDA simulator from Python.
+
+The simulator is found at run time. On a real GPU `active()` is false, the context managers change
+nothing and every count is zero.
+"""
+
+from surefoot_simulator.control import Counts, Kernel, Report, active, counting, lazy, shuffled
+from surefoot_simulator.fallbacks import install_library_fallbacks
+
+__all__ = [
+    "Counts",
+    "Kernel",
+    "Report",
+    "active",
+    "counting",
+    "install_library_fallbacks",
+    "lazy",
+    "shuffled",
+]

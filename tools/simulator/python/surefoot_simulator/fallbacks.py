@@ -1,0 +1,87 @@
+"""Stand-ins for cuBLAS, cuDNN and NCCL, which do not run on the simulator."""
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from surefoot_simulator.control import active
+
+_OVERLOADS = (
+    "_addmm_activation",
+    "addbmm",
+    "addbmm_",
+    "addmm",
+    "addmm.out",
+    "addmm_",
+    "addmv",
+    "addmv.out",
+    "addmv_",
+    "baddbmm",
+    "baddbmm.out",
+    "baddbmm_",
+    "bmm",
+    "bmm.out",
+    "convolution",
+    "convolution_backward",
+    "dot",
+    "mm",
+    "mm.out",
+    "vdot",
+)
+
+
+def _on_cpu(overload: str) -> Callable[..., Any]:
+    name, _, variant = overload.partition(".")
+    functional = getattr(torch.ops.aten, name.removesuffix("_")).default
+
+    def run(*args: Any, out: torch.Tensor | None = None, **kwargs: Any) -> Any:
+        devices = {leaf.device for leaf in tree_leaves(args) if isinstance(leaf, torch.Tensor)}
+        if len(devices) > 1:
+            raise RuntimeError(f"Expected all tensors to be on the same device, but got {devices}")
+        (device,) = devices
+        result = functional(*tree_map_only(torch.Tensor, torch.Tensor.cpu, args), **kwargs)
+        if variant == "out" and out is not None:
+            return out.resize_(result.shape).copy_(result)
+        if name.endswith("_"):
+            return args[0].copy_(result)
+        return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), result)
+
+    return run
+
+
+def _broadcast_coalesced(
+    tensors: Sequence[torch.Tensor], devices: Sequence[Any], buffer_size: int = 0
+) -> list[list[torch.Tensor]]:
+    return [[tensor.to(device) for tensor in tensors] for device in devices]
+
+
+@functools.cache
+def _install() -> torch.library.Library:
+    """The cache keeps the library, and with it the overrides, alive."""
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="(?s).*Overriding a previously registered kernel")
+        for overload in _OVERLOADS:
+            library.impl(overload, _on_cpu(overload), "CUDA")
+
+    torch.backends.cudnn.enabled = False
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    torch.backends.cuda.enable_flash_sdp(False)
+    torch.backends.cuda.enable_mem_efficient_sdp(False)
+    vars(torch.nn.parallel.comm)["broadcast_coalesced"] = _broadcast_coalesced
+    vars(torch.cuda.nccl)["is_available"] = lambda tensors: False
+    return library
+
+
+def install_library_fallbacks() -> None:
+    """Computes matrix products and convolutions on the CPU, so that whole models run.
+
+    Each such op waits for its stream, so it cannot be captured in a graph. This lasts for the life
+    of the process, and does nothing on a real GPU.
+    """
+    if active():
+        _install()

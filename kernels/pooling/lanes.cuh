@@ -1,0 +1,100 @@
+// A thread's lanes: how it loads, sums and stores its 16 bytes' worth of channels or planes.
+#pragma once
+
+#include "kernels/common/dtype.cuh"
+#include "kernels/common/realign.cuh"
+#include "kernels/common/word.cuh"
+
+namespace surefoot::kernels {
+
+// The lanes in their accumulator type.
+template <class T, int kLanes>
+struct alignas(kLanes == 1 ? sizeof(Accumulator<T>) : kMaxWordBytes) Sums {
+  using Value = Accumulator<T>;
+
+  Value lane[kLanes];
+
+  __device__ __forceinline__ void add(const Pack<T, kLanes>& pack, Value weight = 1) {
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) lane[i] += static_cast<Value>(pack[i]) * weight;
+  }
+
+  __device__ __forceinline__ void add(const Sums& other) {
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) lane[i] += other.lane[i];
+  }
+
+  // The mean of equal values is that value exactly. Half types can multiply by the reciprocal, as
+  // their final rounding hides its error.
+  __device__ __forceinline__ void divide(Value divisor) {
+    if constexpr (kIsHalfType<T>) {
+      const float reciprocal = __fdividef(1, divisor);
+#pragma unroll
+      for (Value& value : lane) value *= reciprocal;
+    } else {
+#pragma unroll
+      for (Value& value : lane) value /= divisor;
+    }
+  }
+
+  __device__ __forceinline__ Pack<T, kLanes> rounded() const {
+    Pack<T, kLanes> pack;
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) pack[i] = static_cast<T>(lane[i]);
+    return pack;
+  }
+};
+
+// 16 bytes at any element's address in `storage`.
+template <class T, int kLanes>
+__device__ __forceinline__ Pack<T, kLanes> load_shifted(const std::byte* address,
+                                                        const Readable& storage) {
+  const uint4 chunk = load_chunk(address, kWholeChunk, storage);
+  return Pack<T, kLanes>::load(&chunk);
+}
+
+// Each lane reads `skip` elements on. A constant folds into the load, so that calls which differ
+// only in it share their address arithmetic.
+template <class T, int kLanes>
+__device__ __forceinline__ Pack<T, kLanes> load_strided(const std::byte* address,
+                                                        int64_t lane_bytes, int skip = 0) {
+  Pack<T, kLanes> pack;
+#pragma unroll
+  for (int i = 0; i < kLanes; ++i)
+    pack[i] = reinterpret_cast<const T*>(address + i * lane_bytes)[skip];
+  return pack;
+}
+
+namespace detail {
+
+template <int kWordBytes, class T, int kLanes>
+__device__ __forceinline__ void store_words(std::byte* address, const Pack<T, kLanes>& pack) {
+  using Word = WordOf<kWordBytes>;
+  Word words[sizeof(pack) / kWordBytes];
+  memcpy(words, &pack, sizeof(pack));
+#pragma unroll
+  for (const Word& word : words) {
+    *reinterpret_cast<Word*>(address) = word;
+    address += kWordBytes;
+  }
+}
+
+}  // namespace detail
+
+// Stores adjacent lanes in words of `word_bytes`. If that is one element, they may be strided.
+template <class T, int kLanes>
+__device__ __forceinline__ void store_lanes(std::byte* address, const Sums<T, kLanes>& sums,
+                                            int word_bytes, int64_t lane_bytes) {
+  const Pack<T, kLanes> pack = sums.rounded();
+  if constexpr (kLanes > 1) {
+    if (word_bytes > sizeof(T)) {
+      if (word_bytes == 16) return pack.store(address);
+      return word_bytes == 8 ? detail::store_words<8>(address, pack)
+                             : detail::store_words<4>(address, pack);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kLanes; ++i) *reinterpret_cast<T*>(address + i * lane_bytes) = pack[i];
+}
+
+}  // namespace surefoot::kernels

@@ -1,0 +1,212 @@
+#include "kernels/pooling/window_layout.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace surefoot::kernels {
+namespace {
+
+// A dimension that is not pooled.
+struct Dim {
+  int64_t size = 1;
+  int64_t source_stride_bytes = 0;
+  int64_t target_stride_bytes = 0;
+};
+
+// A dimension of one element gets stride 0, so that its stride never counts against alignment.
+int64_t stride_bytes(const AveragePool& pool, int64_t size, int64_t stride) {
+  return size == 1 ? 0 : stride * size_of(pool.dtype);
+}
+
+Dim plain_dim(const AveragePool& pool, int dim, int64_t size) {
+  return {size, stride_bytes(pool, size, pool.source_strides[dim]),
+          stride_bytes(pool, size, pool.target_strides[dim])};
+}
+
+WindowAxis window_axis(const AveragePool& pool, int index) {
+  const PoolAxis& axis = pool.axes[index];
+  const bool forward = pool.direction == Direction::kForward;
+  WindowAxis result;
+  result.targets = forward ? axis.output : axis.input;
+  result.taps = forward ? windows(axis) : covering_windows(axis);
+  result.extents = pool.count_include_pad ? padded_windows(axis) : windows(axis);
+  result.source_stride_bytes =
+      stride_bytes(pool, result.taps.limit, pool.source_strides[index + 2]);
+  result.target_stride_bytes = stride_bytes(pool, result.targets, pool.target_strides[index + 2]);
+  return result;
+}
+
+std::optional<double> common_divisor(const AveragePool& pool,
+                                     const std::array<WindowAxis, 3>& axes) {
+  if (pool.divisor_override) return static_cast<double>(*pool.divisor_override);
+  double divisor = 1;
+  for (int i = 0; i < 3; ++i) {
+    const Spans& extents = axes[i].extents;
+    const int64_t last = pool.axes[i].output - 1;
+    const int64_t size = extents[int64_t{0}].size();
+    const bool uniform = last == 0 || (extents.divisor.value() == 1 && size == extents.longest() &&
+                                       size == extents[last].size());
+    if (!uniform) return std::nullopt;
+    divisor *= static_cast<double>(size);
+  }
+  return divisor;
+}
+
+// Global pooling over a dense plane is pooling over one long row.
+void merge_global(WindowAxis& outer, WindowAxis& inner) {
+  if (!is_global(outer) || !is_global(inner)) return;
+  if (is_trivial(inner)) inner.source_stride_bytes = outer.source_stride_bytes;
+  if (!is_trivial(outer) &&
+      outer.source_stride_bytes != inner.source_stride_bytes * inner.taps.limit) {
+    return;
+  }
+  inner.taps = windows({outer.taps.limit * inner.taps.limit, 1, PoolAxis::kAdaptive});
+  outer = {};
+}
+
+// Pools `dim` with a window of one, so that a thread can walk along it.
+WindowAxis identity_axis(const Dim& dim) {
+  const Spans each = windows({dim.size, dim.size});
+  return {dim.size, each, each, dim.source_stride_bytes, dim.target_stride_bytes};
+}
+
+void merge_if_dense(Dim& inner, Dim& outer) {
+  if (inner.size == 1) return std::swap(inner, outer);
+  if (outer.source_stride_bytes == inner.size * inner.source_stride_bytes &&
+      outer.target_stride_bytes == inner.size * inner.target_stride_bytes) {
+    inner.size *= std::exchange(outer, {}).size;
+  }
+}
+
+Repeat repeat_along(const Dim& dim) {
+  return {dim.size, 1, dim.size - 1, dim.source_stride_bytes, dim.target_stride_bytes};
+}
+
+// Gives each thread neighbouring elements of `repeat`.
+void take_adjacent_lanes(WindowLayout& layout, Repeat& repeat) {
+  repeat.step = layout.lanes;
+  repeat.last = repeat.groups - layout.lanes;
+  repeat.groups = ceil_div<int64_t>(repeat.groups, layout.lanes);
+  layout.source_lane_bytes = repeat.source_stride_bytes;
+  layout.target_lane_bytes = repeat.target_stride_bytes;
+}
+
+// The widest word that divides the address of every thread's first lane.
+int word_bytes(const WindowLayout& layout, const void* base, int64_t WindowAxis::* axis_stride,
+               int64_t Repeat::* repeat_stride) {
+  Alignment alignment;
+  alignment.add(base);
+  for (const WindowAxis* axis : {&layout.depth, &layout.rows, &layout.columns}) {
+    alignment.add(axis->*axis_stride);
+  }
+  for (const Repeat* repeat : {&layout.minor, &layout.major}) {
+    alignment.add(repeat->step * repeat->*repeat_stride).add(repeat->last * repeat->*repeat_stride);
+  }
+  return alignment.word_bytes();
+}
+
+int store_bytes(const WindowLayout& layout) {
+  if (layout.lanes == 1 || layout.target_lane_bytes != size_of(layout.dtype)) {
+    return size_of(layout.dtype);
+  }
+  return word_bytes(layout, layout.target, &WindowAxis::target_stride_bytes,
+                    &Repeat::target_stride_bytes);
+}
+
+Access access_of(const WindowLayout& layout) {
+  const int element_bytes = size_of(layout.dtype);
+  if (layout.source_lane_bytes == element_bytes) {
+    const int word = word_bytes(layout, layout.source, &WindowAxis::source_stride_bytes,
+                                &Repeat::source_stride_bytes);
+    return word == kMaxWordBytes ? Access::kVector : Access::kShiftedVector;
+  }
+  return layout.columns.source_stride_bytes == element_bytes ? Access::kPlanes : Access::kStrided;
+}
+
+// Whether positions, strides and thread numbers all fit 32 bits, with room for a loop's last step.
+// Addresses are always 64 bits wide, so the tensors themselves may be larger.
+bool is_narrow(const WindowLayout& layout) {
+  int64_t largest = 0;
+  int64_t threads = 1;
+  for (const WindowAxis* axis : {&layout.depth, &layout.rows, &layout.columns}) {
+    const int64_t outputs =
+        layout.direction == Direction::kForward ? axis->targets : axis->taps.limit;
+    largest = std::max({largest, axis->source_stride_bytes, axis->target_stride_bytes,
+                        axis->targets * axis->taps.step + axis->taps.last, axis->taps.limit,
+                        outputs * axis->extents.step + axis->extents.last, axis->extents.limit});
+    threads *= axis->targets;
+  }
+  for (const Repeat* repeat : {&layout.minor, &layout.major}) {
+    largest = std::max({largest, repeat->source_stride_bytes, repeat->target_stride_bytes,
+                        repeat->last + kMaxWordBytes});
+    threads *= repeat->groups;
+  }
+  return std::max(largest, threads) <= kMaxNarrowOffset / 2;
+}
+
+// Channel counts that break the alignment of vector stores make every store a partial sector. If
+// the batch can supply the lanes, neighbouring threads store neighbouring channels instead.
+bool prefers_batch_lanes(const WindowLayout& layout, int lanes) {
+  const int64_t channels = layout.minor.groups;
+  if (channels < lanes) return true;
+  return layout.minor_is_innermost && layout.major.groups >= lanes &&
+         word_bytes_of(channels * size_of(layout.dtype)) < kMaxWordBytes / 2;
+}
+
+WindowLayout with_lanes(WindowLayout layout) {
+  layout.lanes = kMaxWordBytes / size_of(layout.dtype);
+  take_adjacent_lanes(layout,
+                      prefers_batch_lanes(layout, layout.lanes) ? layout.major : layout.minor);
+  layout.access = access_of(layout);
+  layout.store_bytes = store_bytes(layout);
+  return layout;
+}
+
+}  // namespace
+
+WindowLayout lay_out(const AveragePool& pool) {
+  const bool forward = pool.direction == Direction::kForward;
+  const int element_bytes = size_of(pool.dtype);
+  const int lanes = kMaxWordBytes / element_bytes;
+
+  WindowLayout layout;
+  layout.source = pool.source;
+  layout.source_storage = pool.source_storage;
+  layout.target = pool.target;
+  layout.dtype = pool.dtype;
+  layout.direction = pool.direction;
+  layout.store_bytes = element_bytes;
+
+  std::array axes{window_axis(pool, 0), window_axis(pool, 1), window_axis(pool, 2)};
+  const std::optional<double> divisor = common_divisor(pool, axes);
+  layout.divisors_differ = !divisor.has_value();
+  layout.divisor = Real(divisor.value_or(1));
+  if (forward && !layout.divisors_differ) {
+    merge_global(axes[1], axes[2]);
+    if (is_trivial(axes[1])) merge_global(axes[0], axes[2]);
+  }
+
+  Dim batch = plain_dim(pool, 0, pool.batch);
+  Dim channels = plain_dim(pool, 1, pool.channels);
+  // The input, or its gradient, is the larger side, so its layout decides.
+  layout.minor_is_innermost =
+      (forward ? channels.source_stride_bytes : channels.target_stride_bytes) == element_bytes;
+  const bool is_signal = is_trivial(axes[0]) && is_trivial(axes[1]) && axes[2].targets > 1;
+  if (is_signal && channels.size >= lanes && channels.size % lanes == 0 &&
+      axes[1].extents[int64_t{0}].size() == 1) {
+    axes[1] = identity_axis(std::exchange(batch, {}));
+  } else if (!layout.minor_is_innermost) {
+    merge_if_dense(channels, batch);
+  }
+
+  layout.depth = axes[0];
+  layout.rows = axes[1];
+  layout.columns = axes[2];
+  layout.minor = repeat_along(channels);
+  layout.major = repeat_along(batch);
+  if (std::max(channels.size, batch.size) < lanes) return layout;
+  const WindowLayout wide = with_lanes(layout);
+  return is_narrow(wide) ? wide : layout;
+}
+
+}  // namespace surefoot::kernels

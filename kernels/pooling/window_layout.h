@@ -1,0 +1,94 @@
+// Lays an average pool out for the kernels: which tensor dimension a thread's lanes run along,
+// which one neighbouring threads run along, and how wide the loads are.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+
+#include "kernels/common/alignment.h"
+#include "kernels/common/dtype.h"
+#include "kernels/pooling/window_axis.h"
+
+namespace surefoot::kernels {
+
+// An average pool or its gradient over [batch, channels, depth, height, width], with no empty
+// dimension. A pool of lower rank leaves its leading axes at their defaults.
+struct AveragePool {
+  Direction direction = Direction::kForward;
+  Dtype dtype{};
+  int64_t batch = 1;
+  int64_t channels = 1;
+  std::array<PoolAxis, 3> axes;
+  bool count_include_pad = true;
+  std::optional<int64_t> divisor_override;
+  const std::byte* source = nullptr;  // the input, or the gradient of the output
+  Readable source_storage;
+  std::byte* target = nullptr;
+  std::array<int64_t, 5> source_strides{};  // in elements
+  std::array<int64_t, 5> target_strides{};
+};
+
+// A thread works on 16 bytes' worth of channels or planes at once, its lanes. They share all the
+// window arithmetic, and their loads are independent of each other.
+enum class Access {
+  kVector,         // lanes are adjacent and aligned: one load
+  kShiftedVector,  // lanes are adjacent, at any alignment
+  kPlanes,         // lanes are strided, and the taps of a row are adjacent
+  kStrided,        // lanes and taps are strided
+  kScalar,         // one lane and 64-bit arithmetic: any pool at all
+};
+
+// The batch or the channels: a dimension along which the pool is repeated. Group g of lanes
+// starts at min(g * step, last), so a last group that would stick out is pulled back and overlaps
+// the one before it. Threads that overlap store the same bits.
+struct Repeat {
+  int64_t groups = 1;
+  int64_t step = 1;
+  int64_t last = 0;
+  int64_t source_stride_bytes = 0;
+  int64_t target_stride_bytes = 0;
+};
+
+// A number in both accumulator types, since most GPUs are slow to convert a double.
+class Real {
+ public:
+  Real() = default;
+  explicit Real(double value) : wide_(value), narrow_(static_cast<float>(value)) {}
+
+  template <class Value>
+  SUREFOOT_HOST_DEVICE Value as() const {
+    if constexpr (std::is_same_v<Value, float>)
+      return narrow_;
+    else
+      return wide_;
+  }
+
+ private:
+  double wide_ = 1;
+  float narrow_ = 1;
+};
+
+struct WindowLayout {
+  const std::byte* source = nullptr;
+  Readable source_storage;
+  std::byte* target = nullptr;
+  WindowAxis depth, rows, columns;
+  Repeat minor, major;
+  bool minor_is_innermost = false;  // neighbouring threads take it, and not neighbouring columns
+  int lanes = 1;
+  int64_t source_lane_bytes = 0;
+  int64_t target_lane_bytes = 0;
+  int store_bytes = 0;  // the widest word in which a thread may store its lanes
+  Dtype dtype{};
+  Access access = Access::kScalar;
+  Direction direction = Direction::kForward;
+  bool divisors_differ = false;  // each window's is then the product of its extents
+  Real divisor;                  // of every window, otherwise
+};
+
+WindowLayout lay_out(const AveragePool& pool);
+
+}  // namespace surefoot::kernels

@@ -1,0 +1,186 @@
+#include "kernels/pooling/window_plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+
+namespace surefoot::kernels {
+namespace {
+
+// These were chosen by instruction counts on the simulator. None has been timed on a GPU.
+
+// Rows in a strip whose neighbours share source rows, and in one that only spreads a thread's
+// set-up. Longer strips do less work in all, but have fewer threads to hide latency.
+constexpr int64_t kOverlappingStripRows = 16;
+constexpr int64_t kDisjointStripRows = 4;
+// The most that a block's rings may take: what a launch gets without opting in.
+constexpr int kRingBytesPerBlock = 48 * 1024;
+// From this distance between the windows of neighbouring threads, a planar walk wastes most of
+// each sector that it asks for.
+constexpr int64_t kWideStep = 6;
+// The fewest taps for which one more thread on a window pays for its set-up and its share of the
+// final sum, and the fewest for which a second launch does.
+constexpr int64_t kTapsPerMember = 12;
+constexpr int64_t kTapsPerPart = 32;
+constexpr int kMaxParts = 256;
+// A row mean's thread takes at least this many bytes, and at most this many if the device is idle.
+constexpr int64_t kMinRowShareBytes = 48;
+constexpr int64_t kMaxRowShareBytes = 1024;
+
+// A thread has 16 bytes or more in flight, so half of the resident threads saturate memory.
+int64_t enough_threads(const DeviceLimits& limits) { return limits.resident_threads() / 2; }
+
+int log2_floor(int64_t value) { return std::bit_width(static_cast<uint64_t>(value)) - 1; }
+
+int log2_ceil(int64_t value) { return std::bit_width(static_cast<uint64_t>(value - 1)); }
+
+int64_t lane_sums_bytes(const WindowLayout& layout) {
+  return layout.lanes * size_of(accumulator_of(layout.dtype));
+}
+
+int64_t threads_per_row(const WindowLayout& layout) {
+  return layout.minor.groups * layout.major.groups * layout.depth.targets * layout.columns.targets;
+}
+
+Grid grid_for(int64_t threads, int64_t block_threads) {
+  return {static_cast<unsigned>(ceil_div(threads, block_threads)),
+          static_cast<unsigned>(block_threads)};
+}
+
+// The rows of the ring that lets a walk sum each source row once, or 0 if none is needed or fits.
+int ring_rows(const WindowLayout& layout) {
+  const int64_t overlap = layout.rows.taps.overlap();
+  if (overlap == 0 || layout.rows.targets == 1) return 0;
+  const int64_t rows = int64_t{1} << log2_ceil(overlap);
+  return rows * lane_sums_bytes(layout) * kWarpSize <= kRingBytesPerBlock ? rows : 0;
+}
+
+int64_t strip_rows(const WindowLayout& layout, int ring, const DeviceLimits& limits) {
+  const int64_t rows = layout.rows.targets;
+  const int64_t longest =
+      ring == 0 ? kDisjointStripRows : std::max<int64_t>(kOverlappingStripRows, 2 * ring);
+  // A small pool is bound by latency: cut it finer, until every multiprocessor has a warp.
+  const int64_t wanted = ceil_div<int64_t>(limits.multiprocessors * kWarpSize,  //
+                                           threads_per_row(layout));
+  return ceil_div(rows, std::max(ceil_div(rows, longest), std::min(wanted, rows)));
+}
+
+WalkPlan plan_walk(const WindowLayout& layout, const DeviceLimits& limits) {
+  WalkPlan plan{layout};
+  plan.strip_rows = strip_rows(layout, ring_rows(layout), limits);
+  plan.ring_rows = plan.strip_rows == 1 ? 0 : ring_rows(layout);
+  const int64_t strips = ceil_div(layout.rows.targets, plan.strip_rows);
+  (layout.minor_is_innermost ? plan.inner_groups : plan.outer_groups) =
+      FastDivisor(layout.minor.groups);
+  plan.columns = FastDivisor(layout.columns.targets);
+  plan.strips = FastDivisor(strips);
+  plan.slices = FastDivisor(layout.depth.targets);
+  plan.threads = threads_per_row(layout) * strips;
+
+  const bool forward = layout.direction == Direction::kForward;
+  const int64_t width = layout.columns.taps.longest();
+  if (!forward) plan.tap_weight = Real(1 / layout.divisor.as<double>());
+  plan.batch_taps = std::min<int64_t>(width, kTapBatch);
+  plan.one_batch =
+      width <= kTapBatch && is_trivial(layout.depth) && (forward || !layout.divisors_differ);
+
+  const int64_t ring_bytes = plan.ring_rows * lane_sums_bytes(layout);
+  int block_threads = kWalkThreads;
+  while (block_threads > kWarpSize && (block_threads * ring_bytes > kRingBytesPerBlock ||
+                                       plan.threads < block_threads * limits.multiprocessors)) {
+    block_threads /= 2;
+  }
+  plan.shared_bytes = block_threads * ring_bytes;
+  plan.grid = grid_for(plan.threads, block_threads);
+  return plan;
+}
+
+bool has_wide_planar_steps(const WindowLayout& layout) {
+  const Spans& taps = layout.columns.taps;
+  return !layout.minor_is_innermost && taps.longest() >= kWideStep &&
+         taps.step >= kWideStep * taps.divisor.value();
+}
+
+std::optional<TeamPlan> plan_teams(const WindowLayout& layout, const DeviceLimits& limits) {
+  if (layout.direction == Direction::kBackward) return std::nullopt;
+  const int64_t width = layout.columns.taps.longest();
+  const int64_t height = layout.rows.taps.longest();
+  if (ring_rows(layout) != 0 && 2 * layout.rows.taps.overlap() > height) return std::nullopt;
+
+  // Planar members take neighbouring columns, two or more each, to make the loads coalesce.
+  int bits =
+      has_wide_planar_steps(layout) ? log2_floor(std::min<int64_t>(width / 2, kWarpSize)) : 0;
+  const int64_t taps = width * height * layout.depth.taps.longest();
+  const int64_t threads = threads_per_row(layout) * layout.rows.targets;
+  const auto pays_to_double = [&](int64_t taps_each) {
+    return (threads << bits) < enough_threads(limits) && (taps >> (bits + 1)) >= taps_each &&
+           bits < log2_floor(width) + log2_floor(height);
+  };
+
+  TeamPlan plan{layout};
+  if (layout.minor_is_innermost) {
+    plan.group_bits = std::min(log2_ceil(layout.minor.groups), kMaxGroupBits);
+  }
+  while (plan.group_bits + bits < log2_floor(kTeamThreads) && pays_to_double(kTapsPerMember))
+    ++bits;
+  if (bits == 0) return std::nullopt;
+  plan.member_bits = bits;
+  while (plan.parts < kMaxParts && pays_to_double(kTapsPerPart))
+    plan.parts = 2 << (bits++ - plan.member_bits);
+
+  // Past what coalescing needs, split the rows first: that leaves the inner loop long.
+  const int coalescing =
+      layout.minor_is_innermost ? 0 : log2_floor(std::clamp<int64_t>(width / 2, 1, kWarpSize));
+  plan.column_bits = std::max(std::min(coalescing, bits), bits - log2_floor(height));
+
+  const int64_t outer_groups = ceil_div(layout.minor.groups, int64_t{1} << plan.group_bits);
+  plan.columns = FastDivisor(layout.columns.targets);
+  plan.rows = FastDivisor(layout.rows.targets);
+  plan.slices = FastDivisor(layout.depth.targets);
+  plan.outer_groups = FastDivisor(outer_groups);
+  plan.windows = threads / layout.minor.groups * outer_groups;
+  if (plan.parts > 1) {
+    plan.partials_bytes = plan.parts * (plan.windows << plan.group_bits) * lane_sums_bytes(layout);
+  }
+  plan.grid = grid_for(plan.windows << (plan.group_bits + plan.member_bits), kTeamThreads);
+  return plan;
+}
+
+std::optional<RowMeanPlan> plan_row_means(const WindowLayout& layout, const DeviceLimits& limits) {
+  const WindowAxis& row = layout.columns;
+  const bool is_matrix = layout.direction == Direction::kForward && is_trivial(layout.depth) &&
+                         is_trivial(layout.rows) && is_global(row) && layout.major.groups == 1 &&
+                         layout.major.step == 1 && row.source_stride_bytes == size_of(layout.dtype);
+  if (!is_matrix) return std::nullopt;
+
+  const int64_t rows = layout.minor.last + layout.minor.step;
+  const int64_t row_bytes = row.taps.limit * size_of(layout.dtype);
+  const int member_bits =
+      log2_floor(std::clamp<int64_t>(row_bytes / kMinRowShareBytes, 1, kWarpSize));
+  const int64_t threads = rows << member_bits;
+  const bool too_few_threads =
+      threads < enough_threads(limits) / 4 && (row_bytes >> member_bits) > kMaxRowShareBytes;
+  if (too_few_threads || std::max(threads, row_bytes) > kMaxNarrowOffset / 2) return std::nullopt;
+
+  return RowMeanPlan{layout.source,
+                     layout.target,
+                     layout.minor.source_stride_bytes,
+                     layout.minor.target_stride_bytes,
+                     static_cast<int>(rows),
+                     static_cast<int>(row.taps.limit),
+                     member_bits,
+                     layout.divisor,
+                     layout.dtype,
+                     grid_for(threads, kRowMeanThreads)};
+}
+
+}  // namespace
+
+PoolPlan plan_pool(const AveragePool& pool, const DeviceLimits& limits) {
+  const WindowLayout layout = lay_out(pool);
+  if (const auto plan = plan_row_means(layout, limits)) return *plan;
+  if (const auto plan = plan_teams(layout, limits)) return *plan;
+  return plan_walk(layout, limits);
+}
+
+}  // namespace surefoot::kernels

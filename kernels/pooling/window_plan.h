@@ -1,0 +1,74 @@
+// Chooses the kernel for an average pool, and shares the work among its threads.
+#pragma once
+
+#include <variant>
+
+#include "kernels/common/grid.h"
+#include "kernels/pooling/window_layout.h"
+
+namespace surefoot::kernels {
+
+inline constexpr int kWalkThreads = 128;
+inline constexpr int kTeamThreads = 256;
+inline constexpr int kRowMeanThreads = 256;
+// A team takes up to eight vectors of channels at a time, which fill a 128-byte line.
+inline constexpr int kMaxGroupBits = 3;
+
+// Taps of a row whose loads are issued together. Three covers most pools in one go.
+inline constexpr int kTapBatch = 3;
+
+// Small or overlapping windows, and every gradient. A thread owns one target column and walks down
+// a strip of its rows. It sums each source row once, and keeps in a ring in shared memory the row
+// sums that the next target needs again. A thread's number has these digits, lowest first.
+struct WalkPlan {
+  WindowLayout layout;
+  FastDivisor inner_groups;  // of layout.minor if it is innermost, or else 1
+  FastDivisor columns;
+  FastDivisor strips;
+  FastDivisor slices;
+  FastDivisor outer_groups;  // of layout.minor otherwise. layout.major is the highest digit.
+  int64_t threads = 0;
+  int64_t strip_rows = 1;
+  Real tap_weight;         // backward, the reciprocal of layout.divisor if there is one
+  int batch_taps = 1;      // the most that any batch holds
+  bool one_batch = false;  // a row's sum is one batch, with the same weights in every row
+  int ring_rows = 0;       // a power of two, or 0 for no ring
+  int shared_bytes = 0;
+  Grid grid;
+};
+
+// Large windows. A team of threads shares each window, and `parts` blocks do if there are too few
+// windows to fill the device. In a block, a thread's number has the bit fields: group of
+// layout.minor, member of the team, window.
+struct TeamPlan {
+  WindowLayout layout;
+  int group_bits = 0;
+  int member_bits = 0;
+  int column_bits = 0;  // the members of all parts take a window's columns first, then its rows
+  int parts = 1;        // a power of two
+  FastDivisor columns, rows, slices, outer_groups;  // the digits of a window's number
+  int64_t windows = 0;
+  std::byte* partials = nullptr;  // scratch for [parts, windows, groups, lanes] sums
+  int64_t partials_bytes = 0;
+  Grid grid;  // of one part
+};
+
+// Global pooling over contiguous planes: the mean of each row of a matrix, by a part of a warp.
+struct RowMeanPlan {
+  const std::byte* source = nullptr;
+  std::byte* target = nullptr;
+  int64_t source_stride_bytes = 0;
+  int64_t target_stride_bytes = 0;
+  int rows = 0;
+  int row_elements = 0;
+  int member_bits = 0;
+  Real divisor;
+  Dtype dtype{};
+  Grid grid;
+};
+
+using PoolPlan = std::variant<WalkPlan, TeamPlan, RowMeanPlan>;
+
+PoolPlan plan_pool(const AveragePool& pool, const DeviceLimits& limits);
+
+}  // namespace surefoot::kernels

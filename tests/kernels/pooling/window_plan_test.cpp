@@ -1,0 +1,153 @@
+#include "kernels/pooling/window_plan.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace surefoot::kernels {
+namespace {
+
+enum class Format { kPlanar, kChannelsLast };
+
+PoolAxis sliding(int64_t input, int64_t kernel, int64_t stride, int64_t padding = 0) {
+  return {input, (input + 2 * padding - kernel) / stride + 1, kernel, stride, padding};
+}
+
+PoolAxis adaptive(int64_t input, int64_t output) { return {input, output, PoolAxis::kAdaptive}; }
+
+// A pool over square planes.
+struct Case {
+  int64_t batch;
+  int64_t channels;
+  PoolAxis axis;
+  Format format = Format::kPlanar;
+  Direction direction = Direction::kForward;
+  int64_t offset_bytes = 0;
+
+  std::array<int64_t, 5> strides(int64_t side) const {
+    const int64_t sample = channels * side * side;
+    if (format == Format::kPlanar) return {sample, side * side, 0, side, 1};
+    return {sample, 1, 0, side * channels, channels};
+  }
+
+  AveragePool pool() const {
+    const bool forward = direction == Direction::kForward;
+    AveragePool pool{direction, Dtype::kBFloat16, batch, channels, {PoolAxis{}, axis, axis}};
+    pool.source = reinterpret_cast<const std::byte*>(0x10000 + offset_bytes);
+    pool.source_strides = strides(forward ? axis.input : axis.output);
+    pool.target_strides = strides(forward ? axis.output : axis.input);
+    return pool;
+  }
+
+  PoolPlan plan() const { return plan_pool(pool(), {}); }
+  WalkPlan walk() const { return std::get<WalkPlan>(plan()); }
+  TeamPlan teams() const { return std::get<TeamPlan>(plan()); }
+  Access access() const { return lay_out(pool()).access; }
+};
+
+std::vector<PoolAxis> small_axes() {
+  std::vector<PoolAxis> axes;
+  for (int64_t input = 1; input <= 12; ++input) {
+    for (int64_t other = 1; other <= 12; ++other) {
+      axes.push_back(adaptive(input, other));
+      for (int64_t stride = 1; other <= input && stride <= other + 1; ++stride) {
+        axes.push_back(sliding(input, other, stride));
+        axes.push_back(sliding(input, other, stride, other / 2));
+      }
+    }
+  }
+  return axes;
+}
+
+bool holds(Span<int64_t> span, int64_t i) { return span.begin <= i && i < span.end; }
+
+TEST(Spans, CoveringWindowsAreTheTransposeOfWindows) {
+  for (const PoolAxis& axis : small_axes()) {
+    for (int64_t i = 0; i < axis.input; ++i) {
+      for (int64_t o = 0; o < axis.output; ++o) {
+        ASSERT_EQ(holds(windows(axis)[o], i), holds(covering_windows(axis)[i], o));
+      }
+    }
+  }
+}
+
+TEST(Spans, NoSpanExceedsTheBoundsThatSizeTheRing) {
+  for (const PoolAxis& axis : small_axes()) {
+    for (const auto& [spans, count] :
+         {std::pair{windows(axis), axis.output}, std::pair{covering_windows(axis), axis.input}}) {
+      for (int64_t i = 0; i < count; ++i) {
+        ASSERT_LE(spans[i].size(), spans.longest());
+        ASSERT_LE(spans[i].end - spans[i + 1].begin, spans.overlap());
+      }
+    }
+  }
+}
+
+TEST(Spans, LongAdaptiveSignalsKeepExactBounds) {
+  const Span<int64_t> last = windows(adaptive(3'000'000'019, 1'000'003))[int64_t{1'000'002}];
+  EXPECT_EQ(last.begin, 2'999'997'019);
+  EXPECT_EQ(last.end, 3'000'000'019);
+}
+
+TEST(WindowLayout, ChoosesTheWidestAccessThatIsAligned) {
+  const PoolAxis axis = sliding(56, 3, 2, 1);
+  EXPECT_EQ((Case{2, 64, axis}.access()), Access::kPlanes);
+  EXPECT_EQ((Case{2, 64, axis, Format::kChannelsLast}.access()), Access::kVector);
+  EXPECT_EQ((Case{2, 68, axis, Format::kChannelsLast}.access()), Access::kShiftedVector);
+  EXPECT_EQ((Case{2, 64, axis, Format::kChannelsLast, Direction::kForward, 2}.access()),
+            Access::kShiftedVector);
+  EXPECT_EQ((Case{8, 67, axis, Format::kChannelsLast}.access()), Access::kStrided);
+}
+
+TEST(WindowLayout, TakesTheWidePathOnlyIfAPositionOrAStrideNeedsIt) {
+  EXPECT_EQ((Case{4096, 256, sliding(64, 2, 2)}.access()), Access::kPlanes);  // 2^32 elements
+  EXPECT_EQ((Case{1, 8, sliding(40'000, 2, 2)}.access()), Access::kScalar);
+}
+
+TEST(WindowPlan, KeepsARingOnlyForRowsThatWindowsShare) {
+  EXPECT_EQ((Case{64, 256, sliding(56, 2, 2)}.walk().ring_rows), 0);
+  EXPECT_EQ((Case{64, 256, sliding(56, 3, 2, 1)}.walk().ring_rows), 1);
+  EXPECT_EQ((Case{64, 256, sliding(56, 3, 1, 1)}.walk().ring_rows), 2);
+  EXPECT_EQ((Case{64, 256, sliding(99, 33, 1)}.walk().ring_rows), 32);
+  EXPECT_EQ((Case{64, 256, sliding(99, 34, 1)}.walk().ring_rows), 0);
+}
+
+TEST(WindowPlan, SharesWidePlanarWindowsAmongThreads) {
+  EXPECT_TRUE(std::holds_alternative<WalkPlan>(Case{64, 256, adaptive(60, 12)}.plan()));
+  EXPECT_EQ((Case{64, 256, adaptive(60, 10)}.teams().column_bits), 1);
+  EXPECT_TRUE(std::holds_alternative<RowMeanPlan>(Case{64, 2048, adaptive(7, 1)}.plan()));
+}
+
+TEST(WindowPlan, SplitsAWindowOverBlocksOnlyIfTheDeviceWouldIdle) {
+  EXPECT_GT((Case{1, 32, adaptive(512, 1), Format::kChannelsLast}.teams().parts), 1);
+  EXPECT_EQ((Case{1024, 32, adaptive(512, 1), Format::kChannelsLast}.teams().parts), 1);
+}
+
+TEST(WindowPlan, FullSizeAndSkinnyShapesFillTheDevice) {
+  const Case cases[] = {
+      {128, 128, sliding(56, 2, 2)},
+      {64, 256, sliding(35, 3, 1, 1)},
+      {128, 128, sliding(56, 3, 2, 1), Format::kChannelsLast},
+      {64, 128, sliding(56, 2, 2), Format::kPlanar, Direction::kBackward},
+      {64, 128, sliding(56, 3, 2, 1), Format::kChannelsLast, Direction::kBackward},
+      {64, 256, adaptive(60, 6)},
+      {512, 2048, adaptive(7, 1)},
+      {512, 2048, adaptive(7, 1), Format::kChannelsLast},
+      {1, 1, sliding(4096, 2, 2)},
+      {1, 3, adaptive(4096, 1)},
+      {1, 3, adaptive(4096, 2)},
+      {1, 64, adaptive(1024, 1), Format::kChannelsLast},
+  };
+  for (const Case& pool : cases) {
+    const PoolPlan plan = pool.plan();
+    const Grid grid = std::visit([](const auto& chosen) { return chosen.grid; }, plan);
+    const auto* teams = std::get_if<TeamPlan>(&plan);
+    const int64_t blocks = int64_t{grid.blocks} * (teams != nullptr ? teams->parts : 1);
+    EXPECT_GE(blocks, 132) << "case " << &pool - cases;
+    EXPECT_GE(blocks * grid.threads, 132 * 384) << "case " << &pool - cases;
+  }
+}
+
+}  // namespace
+}  // namespace surefoot::kernels

@@ -68,3 +68,12 @@ set_target_properties(surefoot_simulator PROPERTIES
   VISIBILITY_INLINES_HIDDEN ON
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_options(surefoot_simulator PRIVATE LINKER:-soname,libcuda.so.1 LINKER:--no-undefined)
+
+# Child processes inherit the preload, and it comes first in every symbol search. So it must neither
+# need a newer libstdc++ than theirs nor export any part of its own.
+target_link_options(surefoot_simulator PRIVATE
+  -static-libstdc++ LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+if(SUREFOOT_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -68,7 +68,7 @@ def _install() -> torch.library.Library:
         for overload in _OVERLOADS:
             library.impl(overload, _on_cpu(overload), "CUDA")
 
-    torch.backends.cudnn.enabled = False
+    torch._C._set_cudnn_enabled(False)  # importing torch's test suite freezes the public flag
     torch.backends.cuda.enable_cudnn_sdp(False)
     torch.backends.cuda.enable_flash_sdp(False)
     torch.backends.cuda.enable_mem_efficient_sdp(False)

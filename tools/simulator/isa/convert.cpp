@@ -39,7 +39,7 @@ template <class To, class From>
 To saturating_cast(From a) {
   using Limits = std::numeric_limits<To>;
   constexpr bool kNanIsZero = sizeof(From) == 4 && sizeof(To) < 8;
-  if (a != a) return kNanIsZero ? 0 : static_cast<To>(uint64_t{1} << (8 * sizeof(To) - 1));
+  if (std::isnan(a)) return kNanIsZero ? 0 : static_cast<To>(uint64_t{1} << (8 * sizeof(To) - 1));
   if (a >= static_cast<From>(Limits::max())) return Limits::max();
   return a <= static_cast<From>(Limits::min()) ? Limits::min() : static_cast<To>(a);
 }

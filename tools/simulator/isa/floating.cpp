@@ -90,8 +90,8 @@ struct Extremum {
     const T tie = from_cell<T>(kMaximum ? to_cell(a) & to_cell(b) : to_cell(a) | to_cell(b));
     const T unequal = (a < b) == kMaximum ? b : a;
     const T ordered = a == b ? tie : unequal;
-    if (a != a) return kKeepsNan ? a : b;
-    if (b != b) return kKeepsNan ? b : a;
+    if (std::isnan(a)) return kKeepsNan ? a : b;
+    if (std::isnan(b)) return kKeepsNan ? b : a;
     return ordered;
   }
 };

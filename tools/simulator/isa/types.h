@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <exception>
 #include <optional>
@@ -44,7 +45,7 @@ struct Half {
 
   static Half from(float value) {
     const auto rounded = std::bit_cast<uint16_t>(static_cast<_Float16>(value));
-    return {value != value ? uint16_t{0x7FFF} : rounded};
+    return {std::isnan(value) ? uint16_t{0x7FFF} : rounded};
   }
   float value() const { return static_cast<float>(std::bit_cast<_Float16>(bits)); }
 };
@@ -55,7 +56,7 @@ struct BFloat16 {
   static BFloat16 from(float value) {
     const auto wide = std::bit_cast<uint32_t>(value);
     const uint32_t rounded = (wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
-    return {static_cast<uint16_t>(value != value ? 0x7FFF : rounded)};
+    return {static_cast<uint16_t>(std::isnan(value) ? 0x7FFF : rounded)};
   }
   float value() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };

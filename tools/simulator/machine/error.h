@@ -18,7 +18,7 @@ struct Error : std::runtime_error {
 };
 
 template <class... Parts>
-std::string concat(Parts... parts) {
+std::string concat(const Parts&... parts) {
   std::ostringstream text;
   (text << ... << parts);
   return text.str();

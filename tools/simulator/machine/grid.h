@@ -24,8 +24,8 @@ constexpr int kBlocksPerMultiprocessor = 32;
 constexpr int kSharedBytesPerMultiprocessor = 228 * 1024;
 constexpr int kReservedSharedBytesPerBlock = 1024;
 constexpr int kMaxThreadsPerBlock = 1024;
-constexpr std::array kMaxBlockShape{1024, 1024, 64};
-constexpr std::array kMaxGridShape{INT32_MAX, 65535, 65535};
+inline constexpr std::array<int, 3> kMaxBlockShape{1024, 1024, 64};
+inline constexpr std::array<int, 3> kMaxGridShape{INT32_MAX, 65535, 65535};
 
 // How many such blocks fit on a multiprocessor at once.
 int occupancy(size_t threads, size_t shared_bytes);

@@ -233,7 +233,8 @@ class BodyDecoder {
     while (lexer_.peek() != ";") lexer_.next();
     code().resize(first_pc);
     emitter_.begin_statement(guard, 1);
-    emit_unknown(emitter_, std::string(start.peek().data(), lexer_.next().data()));
+    emit_unknown(emitter_, std::string(start.position(), lexer_.position()));
+    lexer_.expect(";");
   }
 
   bool try_decode(Statement& statement) {

@@ -108,7 +108,7 @@ void Lexer::skip_braces() {
 }
 
 void Lexer::fail(std::string_view expected) const {
-  const std::string_view line(token_.data(), std::strcspn(token_.data(), "\n"));
+  const std::string_view line(position(), std::strcspn(position(), "\n"));
   throw Error(cudaErrorInvalidPtx,
               concat("expected ", expected, " in PTX at `", line.substr(0, 80), "`"));
 }

@@ -14,6 +14,7 @@ class Lexer {
 
   // Empty at the end of the text.
   std::string_view peek() const { return token_; }
+  const char* position() const { return rest_ - token_.size(); }
   std::string_view next();
   bool accept(std::string_view token);
   void expect(std::string_view token);

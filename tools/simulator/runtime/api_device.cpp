@@ -47,7 +47,7 @@ cudaDeviceProp properties_of(int device) {
 }
 
 // An attribute that is not listed describes a feature that the simulator lacks.
-size_t attribute_of(const cudaDeviceProp& p, cudaDeviceAttr attribute) {
+int64_t attribute_of(const cudaDeviceProp& p, cudaDeviceAttr attribute) {
   constexpr size_t kClockKilohertz = 1'980'000;
   constexpr size_t kMemoryClockKilohertz = 2'619'000;
   const std::initializer_list<std::pair<cudaDeviceAttr, int64_t>> attributes{

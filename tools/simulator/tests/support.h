@@ -38,7 +38,7 @@ class DeviceArray {
   explicit DeviceArray(const std::vector<T>& values) : DeviceArray(values.size()) {
     EXPECT_OK(cudaMemcpy(data_, values.data(), size_ * sizeof(T), cudaMemcpyDefault));
   }
-  DeviceArray(size_t size, T value) : DeviceArray(std::vector<T>(size, value)) {}
+  DeviceArray(size_t size, const T& value) : DeviceArray(std::vector<T>(size, value)) {}
   DeviceArray(const DeviceArray&) = delete;
   DeviceArray& operator=(const DeviceArray&) = delete;
   ~DeviceArray() { cudaFree(data_); }

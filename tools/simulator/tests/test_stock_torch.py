@@ -3,10 +3,11 @@
 import copy
 
 import pytest
-import surefoot_simulator as simulator
 import torch
 import torch.nn.functional as F
 from torch import nn
+
+import surefoot_simulator as simulator
 
 pytestmark = pytest.mark.skipif(
     not simulator.active() or "compute_" not in (torch._C._cuda_getArchFlags() or ""),

@@ -28,13 +28,7 @@ __global__ void read_local(int* target, int position) {
   *target = words[position];
 }
 
-__global__ void split_barrier() {
-  if (threadIdx.x < 32) {
-    asm volatile("bar.sync 1;");
-  } else {
-    asm volatile("bar.sync 2;");
-  }
-}
+__global__ void split_barrier() { asm volatile("bar.sync %0;" ::"r"(threadIdx.x / 32)); }
 
 __global__ void shuffle_beside_barrier(int* target) {
   if (threadIdx.x < 16) {

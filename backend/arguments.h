@@ -23,7 +23,7 @@ struct Indices : c10::SmallVector<Index, 4> {
   operator c10::List<std::optional<at::Tensor>>() const;
 };
 
-// A value to write, which may be a 0-dim tensor on any device.
+// A value to write, which may be on any device if it has one element.
 struct Value : at::Tensor {
   explicit Value(at::Tensor tensor) : at::Tensor(std::move(tensor)) {}
 };

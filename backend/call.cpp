@@ -39,7 +39,8 @@ const kernels::DeviceLimits& Call::limits() const {
   const c10::DeviceIndex index = device_.index();
   std::call_once(queried.at(index), [index] {
     limits[index] = {attribute(cudaDevAttrMultiProcessorCount, index),
-                     attribute(cudaDevAttrMaxThreadsPerMultiProcessor, index)};
+                     attribute(cudaDevAttrMaxThreadsPerMultiProcessor, index),
+                     attribute(cudaDevAttrComputeCapabilityMajor, index)};
   });
   return limits[index];
 }
@@ -98,7 +99,7 @@ void Call::fill_bytes(void* address, int byte, int64_t count) const {
 }
 
 kernels::FaultSlot Call::watch(const IndexCheck& check) {
-  TORCH_INTERNAL_ASSERT(!ticket_.has_value());
+  deliver();
   if (!check.check_on_host(name(), device_)) return {};
   return ticket_.emplace(check.suspect(name(), device_), stream_).slot();
 }
@@ -128,11 +129,17 @@ void Call::wait() {
 }
 
 void Call::finish() {
-  if (on_cpu() || route_ == Route::kDeclined) return;
-  (route_ == Route::kStock ? op_.stock : op_.ours).fetch_add(1, std::memory_order_relaxed);
+  if (!on_cpu() && route_ != Route::kDeclined) {
+    (route_ == Route::kStock ? op_.stock : op_.ours).fetch_add(1, std::memory_order_relaxed);
+  }
+  deliver();
+}
+
+void Call::deliver() {
   if (!ticket_.has_value()) return;
   if (current_setting() != Setting::kDeferred) ticket_->raise_if_guilty();
   ticket_->defer();
+  ticket_.reset();
 }
 
 bool Call::inside_stock() { return is_inside_stock; }

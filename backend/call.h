@@ -75,7 +75,7 @@ class Call {
   void fill_bytes(void* address, int byte, int64_t count) const;
 
   // Checks at once the lists that are on the host, and opens the slot through which kernels report
-  // on the others. The slot is a default one if there are none. At most once in a call.
+  // on the others. The slot is a default one if there are none. It closes the call's previous slot.
   kernels::FaultSlot watch(const IndexCheck& check);
 
   // watch(), for a call in which later kernels test an earlier one's verdict with has_failed().
@@ -88,7 +88,8 @@ class Call {
   // verdict on any watched index. On CUDA it counts as "stock" in stats().
   void leave_to_stock();
 
-  // The same for a call that is not Surefoot's business, and counts as nothing.
+  // Passes on a call that is not Surefoot's business, or that stock decomposes into ops which are.
+  // It counts as nothing.
   void decline() { route_ = Route::kDeclined; }
 
   // Waits for the stream, which also brings out any deferred fault that came before.
@@ -137,6 +138,7 @@ class Call {
   void set_output(int index, at::IntArrayRef sizes, at::IntArrayRef strides,
                   const at::TensorOptions& options);
   void* allocate_scratch(size_t bytes);
+  void deliver();
 
   Op& op_;
   Form form_;

@@ -56,4 +56,8 @@ inline std::optional<kernels::Dtype> dtype_of(at::ScalarType type) {
   }
 }
 
+inline std::optional<kernels::Dtype> floating_dtype_of(const Tensor& tensor) {
+  return tensor.is_floating_point() ? dtype_of(tensor.scalar_type()) : std::nullopt;
+}
+
 }  // namespace surefoot::backend

@@ -70,7 +70,7 @@ decltype(auto) adapt(const Call& call, Arg& arg) {
   if constexpr (kIsIndex<Param>) {
     return backend::localize(call.name(), call.device(), arg);
   } else if constexpr (kIsOneOf<Param, backend::Value>) {
-    if (arg.dim() != 0) backend::require_device(call.name(), call.device(), arg);
+    if (arg.numel() != 1) backend::require_device(call.name(), call.device(), arg);
     return backend::Value(arg);
   } else {
     if constexpr (kIsOneOf<Arg, Tensor, std::optional<Tensor>>) {
@@ -128,8 +128,8 @@ struct Kernel<kBody, Schema, void (*)(Call&, Params...), Result(Args...)> {
     call.finish();
 
     if (call.route() == Call::Route::kSurefoot) return results(call, all);
-    if (call.route() == Call::Route::kDeclined) return Schema::redispatch(keys, args...);
-    const Call::StockScope stock;
+    std::optional<Call::StockScope> stock;
+    if (call.route() == Call::Route::kStock) stock.emplace();
     const c10::DispatchKeySet moved(call.on_cpu() ? c10::DispatchKey::CPU : c10::DispatchKey::CUDA);
     return Schema::redispatch(moved, std::get<kIndex>(adapted)...);
   }
@@ -162,6 +162,21 @@ struct Kernel<kBody, Schema, void (*)(Call&, Params...), Result(Args...)> {
   }
 };
 
+template <class Schema, class Signature = typename Schema::schema>
+struct KeptWhole;
+
+template <class Schema, class Result, class... Args>
+struct KeptWhole<Schema, Result(Args...)> {
+  static Result entry(c10::DispatchKeySet keys, Args... args) {
+    keys = keys & c10::after_autograd_keyset;
+    // Anything in between, such as a Python mode, expects the op in pieces. The CPU key holds the
+    // decomposition, which is the same for every device.
+    const bool is_next = keys.highestPriorityTypeId() == c10::DispatchKey::BackendSelect;
+    if (!is_on() || !is_next) keys = c10::DispatchKeySet(c10::DispatchKey::CPU);
+    return Schema::redispatch(keys, args...);
+  }
+};
+
 }  // namespace detail
 
 // For a library opened at BackendSelect, which lies below autograd, autocast, vmap and Python modes
@@ -170,6 +185,14 @@ template <auto kBody, class... Schemas>
 void bind(torch::Library& library) {
   (library.impl(qualified_name<Schemas>().c_str(),
                 TORCH_FN((detail::Kernel<kBody, Schemas>::entry))),
+   ...);
+}
+
+// For a library opened at an autograd key. Stock decomposes these ops there; this lets them through
+// to the body that `bind` gave them, which must decline() if a gradient is needed.
+template <class... Schemas>
+void keep_whole(torch::Library& library) {
+  (library.impl(qualified_name<Schemas>().c_str(), TORCH_FN(detail::KeptWhole<Schemas>::entry)),
    ...);
 }
 

@@ -3,6 +3,7 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import surefoot
+from support import determinism
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
@@ -25,6 +26,5 @@ def enabled():
 
 @pytest.fixture
 def deterministic():
-    torch.use_deterministic_algorithms(True)
-    yield
-    torch.use_deterministic_algorithms(False)
+    with determinism(True):
+        yield

@@ -30,6 +30,16 @@ def served(*ops, stock=()):
     assert {name.split(".")[0] for name in theirs} == set(stock), f"stock ran {dict(theirs)}"
 
 
+@contextmanager
+def determinism(required):
+    before = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(required)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(before)
+
+
 def at_offset(tensor, offset, device="cuda"):
     """A copy with the same strides, which starts `offset` elements into its storage."""
     tensor = tensor.detach()

@@ -15,7 +15,7 @@ struct DivMod {
 };
 
 // Divides 32-bit values with a multiply and a shift (Granlund and Montgomery's round-up method),
-// which is exact while both operands are at most kMaxNarrowOffset. 64-bit values take a true
+// which is exact while both operands are at most kMaxNarrowOffset. Larger values take a true
 // division, so one plan serves a kernel and its 64-bit twin.
 class FastDivisor {
  public:
@@ -39,7 +39,10 @@ class FastDivisor {
     return (high + dividend) >> shift_;
   }
 
-  SUREFOOT_HOST_DEVICE uint64_t divide(uint64_t dividend) const { return dividend / divisor_; }
+  SUREFOOT_HOST_DEVICE uint64_t divide(uint64_t dividend) const {
+    const bool is_narrow = (dividend | divisor_) <= kMaxNarrowOffset;
+    return is_narrow ? divide(static_cast<uint32_t>(dividend)) : dividend / divisor_;
+  }
 
   template <class T>
   SUREFOOT_HOST_DEVICE DivMod<T> divmod(T dividend) const {

@@ -29,6 +29,7 @@ def clang_flags(entry: dict[str, str], prefix: Path) -> list[str]:
         words += shlex.split(Path(entry["directory"], option).read_text())
     flags = ["-std=c++20", f"--gcc-toolchain={prefix}", "--target=x86_64-conda-linux-gnu"]
     flags.append(f"--sysroot={prefix}/x86_64-conda-linux-gnu/sysroot")
+    flags.append(f"-isystem{prefix}/include")
     flags += [word for word in words if word.startswith(("-D", "-I", "-isystem="))]
     flags = [flag.replace("-isystem=", "-isystem") for flag in flags]
     flags += [f"-isystem{words[i + 1]}" for i, word in enumerate(words) if word == "-isystem"]

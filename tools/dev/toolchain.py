@@ -32,6 +32,7 @@ CONDA_PACKAGES = [
     "lz4-c",
     "clang-format=22",
     "clang-tools=22",
+    "clang-22",  # holds the compiler's own headers, which clang-tidy needs
     "pip",
 ]
 PIP_PACKAGES = [

@@ -1,0 +1,157 @@
+#include <ATen/ops/nll_loss_backward_meta.h>
+#include <ATen/ops/nll_loss_forward_meta.h>
+
+#include "backend/indexing/move.h"
+#include "backend/indexing/ops.h"
+#include "kernels/indexing/nll.h"
+
+namespace surefoot::backend {
+namespace {
+
+using kernels::LossReduction;
+
+// The arguments that all four ops have.
+struct Labels {
+  const Index& target;
+  Tensor weight;
+  int64_t reduction;
+  int64_t ignore_index;
+
+  bool have_types_for(const Tensor& scores) const {
+    return floating_dtype_of(scores).has_value() && reduction >= 0 &&
+           reduction <= static_cast<int64_t>(LossReduction::kSum) &&
+           (target.scalar_type() == at::kLong || target.scalar_type() == at::kByte) &&
+           (!weight.defined() || weight.scalar_type() == scores.scalar_type());
+  }
+
+  bool fit_images(const Tensor& scores) const {
+    return scores.dim() == 4 && target.scalar_type() == at::kLong &&
+           target.sizes() == at::IntArrayRef{scores.size(0), scores.size(2), scores.size(3)} &&
+           (!weight.defined() || weight.sizes() == at::IntArrayRef{scores.size(1)});
+  }
+
+  // A single sample is always reduced.
+  LossReduction reduction_for(const Tensor& scores) const {
+    const auto asked = static_cast<LossReduction>(reduction);
+    return asked == LossReduction::kNone && scores.dim() == 1 ? LossReduction::kSum : asked;
+  }
+
+  // One element of `scores`, or of their gradient, for each label.
+  Selection pick(const Tensor& scores) const {
+    const int64_t dim = scores.dim() == 1 ? 0 : 1;
+    Selection selection{.table = scores, .distinct = true};
+    selection.keep(0, dim);
+    selection.keep(dim + 1, scores.dim());
+    const Bounds classes{dim, scores.size(dim), Negatives::kReject, Role::kLabel, ignore_index};
+    selection.lists.push_back({target, classes, scores.stride(dim), selection.rank()});
+    return selection;
+  }
+
+  at::OptionalTensorRef weight_for_meta() const {
+    return weight.defined() ? at::OptionalTensorRef(weight) : at::OptionalTensorRef();
+  }
+};
+
+Labels labels_of(const Index& target, const OptionalTensor& weight, int64_t reduction,
+                 const SymInt& ignore_index) {
+  return {target, weight.value_or(Tensor()), reduction, ignore_index.expect_int()};
+}
+
+kernels::Loss plan_loss(Call& call, Access& access, const Selection& selection,
+                        const Labels& labels, const Tensor& total_weight) {
+  kernels::IndexedSpace& space = access.space();
+  space.coalesce();
+  const std::optional<kernels::Walk> walk = kernels::walk_of(space);
+  const std::optional<kernels::Dtype> dtype = floating_dtype_of(selection.table);
+  TORCH_INTERNAL_ASSERT(walk.has_value() && dtype.has_value());
+  kernels::Loss loss{.walk = *walk,
+                     .dense = space.dense,
+                     .table = space.table,
+                     .total_weight = const_cast<std::byte*>(bytes_of(total_weight)),
+                     .dtype = *dtype,
+                     .reduction = labels.reduction_for(selection.table)};
+  if (selection.is_empty()) loss.walk.items = 0;
+  if (labels.weight.defined()) {
+    loss.class_weights = bytes_of(labels.weight);
+    loss.class_weight_bytes = labels.weight.stride(-1) * labels.weight.element_size();
+  }
+  loss.grid = kernels::loss_grid(loss.walk.items, call.limits());
+  return loss;
+}
+
+void forward(Call& call, const Tensor& scores, const Labels& labels) {
+  const Selection selection = labels.pick(scores);
+  if (call.on_cpu()) return check_and_leave_to_stock(call, selection);
+  Access access(call, selection, call.output(0), Writes::kDense);
+  kernels::LossForward plan{plan_loss(call, access, selection, labels, call.output(1)), nullptr};
+  if (plan.loss.reduction != LossReduction::kNone && plan.loss.grid.blocks > 1) {
+    plan.partials = reinterpret_cast<std::byte*>(call.scratch<double>(2 * plan.loss.grid.blocks));
+  }
+  const Guarded guarded = access.guard();
+  plan.loss.gate = guarded.gate;
+  call.launch(plan, guarded.fault);
+}
+
+void backward(Call& call, const Tensor& grad_output, const Labels& labels,
+              const Tensor& total_weight) {
+  const Tensor& grad_input = call.output();
+  const Selection selection = labels.pick(grad_input);
+  if (call.on_cpu() || grad_output.scalar_type() != grad_input.scalar_type() ||
+      total_weight.scalar_type() != grad_input.scalar_type()) {
+    return check_and_leave_to_stock(call, selection);
+  }
+  Access access(call, selection, grad_output, Writes::kTable);
+  kernels::LossBackward plan{plan_loss(call, access, selection, labels, total_weight)};
+  const Guarded guarded = access.guard();
+  assign(call, grad_input, constant(0, grad_input.scalar_type()), guarded);
+  plan.loss.gate = guarded.gate;
+  call.launch(plan, guarded.fault);
+}
+
+}  // namespace
+
+void nll_loss(Call& call, const Tensor& self, const Index& target, const OptionalTensor& weight,
+              int64_t reduction, const SymInt& ignore_index) {
+  const Labels labels = labels_of(target, weight, reduction, ignore_index);
+  if (!labels.have_types_for(self)) return call.leave_to_stock();
+  call.validate<at::meta::structured_nll_loss_forward>(self, target, labels.weight_for_meta(),
+                                                       reduction, labels.ignore_index);
+  forward(call, self, labels);
+}
+
+void nll_loss2d(Call& call, const Tensor& self, const Index& target, const OptionalTensor& weight,
+                int64_t reduction, const SymInt& ignore_index) {
+  const Labels labels = labels_of(target, weight, reduction, ignore_index);
+  if (!labels.have_types_for(self) || !labels.fit_images(self)) return call.leave_to_stock();
+  const bool reduces = labels.reduction_for(self) != LossReduction::kNone;
+  call.set_output(0, reduces ? at::IntArrayRef() : target.sizes(), {}, self.scalar_type());
+  call.set_output(1, {}, {}, self.scalar_type());
+  forward(call, self, labels);
+}
+
+void nll_loss_backward(Call& call, const Tensor& grad_output, const Tensor& self,
+                       const Index& target, const OptionalTensor& weight, int64_t reduction,
+                       const SymInt& ignore_index, const Tensor& total_weight) {
+  const Labels labels = labels_of(target, weight, reduction, ignore_index);
+  if (!labels.have_types_for(self)) return call.leave_to_stock();
+  call.validate<at::meta::structured_nll_loss_backward>(grad_output, self, target,
+                                                        labels.weight_for_meta(), reduction,
+                                                        labels.ignore_index, total_weight);
+  backward(call, grad_output, labels, total_weight);
+}
+
+void nll_loss2d_backward(Call& call, const Tensor& grad_output, const Tensor& self,
+                         const Index& target, const OptionalTensor& weight, int64_t reduction,
+                         const SymInt& ignore_index, const Tensor& total_weight) {
+  const Labels labels = labels_of(target, weight, reduction, ignore_index);
+  if (!labels.have_types_for(self) || !labels.fit_images(self)) return call.leave_to_stock();
+  const bool reduces = labels.reduction_for(self) != LossReduction::kNone;
+  if (total_weight.numel() != 1 ||
+      (reduces ? grad_output.numel() != 1 : grad_output.sizes() != target.sizes())) {
+    return call.leave_to_stock();
+  }
+  call.set_output(0, self.sizes(), {}, self.scalar_type());
+  backward(call, grad_output, labels, total_weight);
+}
+
+}  // namespace surefoot::backend

@@ -1,0 +1,75 @@
+// A mask that is broadcast over the last dimensions is scanned once for each row, not each element.
+
+#include <ATen/ops/count_nonzero.h>
+#include <c10/util/accumulate.h>
+
+#include "backend/indexing/mask.h"
+#include "backend/indexing/move.h"
+#include "backend/indexing/ops.h"
+#include "backend/indexing/output.h"
+#include "backend/indexing/write.h"
+
+namespace surefoot::backend {
+namespace {
+
+// The mask without the trailing dimensions along which it does not change.
+Tensor row_mask(const Tensor& mask) {
+  int64_t rank = mask.dim();
+  while (rank > 0 && (mask.size(rank - 1) == 1 || mask.stride(rank - 1) == 0)) --rank;
+  if (rank == mask.dim() || mask.numel() == 0) return mask;
+  return mask.as_strided(mask.sizes().slice(0, rank), mask.strides().slice(0, rank));
+}
+
+// The rows at `positions`, which count through the table's first `mask_rank` dimensions.
+Selection rows_at(Call& call, const Tensor& table, int64_t mask_rank, const Index& positions) {
+  Selection selection{.table = table, .distinct = true};
+  selection.add_indexed_axes(positions.sizes());
+  selection.keep(mask_rank, table.dim());
+  add_positions(call, selection, 0, mask_rank, positions, 1);
+  return selection;
+}
+
+}  // namespace
+
+void masked_select(Call& call, const Tensor& self, const Index& mask) {
+  if (call.on_cpu() || mask.scalar_type() != at::kBool) return call.leave_to_stock();
+  require_no_overlap(call, self, mask);
+  const auto [flags, table] = at::expand_outplace(mask, self);
+  const Tensor rows = row_mask(*flags);
+  const Selection selection = rows_at(call, *table, rows.dim(), true_positions(call, rows));
+  const Tensor& output =
+      call.set_output(0, c10::multiply_integers(selection.sizes), {}, self.scalar_type());
+  read(call, selection, Dense::unflattened(output, selection.sizes));
+}
+
+void masked_scatter(Call& call, const Tensor& self, const Index& mask, const Tensor& source) {
+  if (mask.scalar_type() != at::kBool || source.scalar_type() != self.scalar_type()) {
+    return call.leave_to_stock();
+  }
+  require_no_overlap(call);
+  const Tensor initial = call.form() == Form::kInPlace
+                             ? self
+                             : self.expand(at::infer_size_dimvector(self.sizes(), mask.sizes()));
+  const Tensor rows = row_mask(mask.expand(initial.sizes()));
+  const Tensor& output = call.set_output(0, initial.sizes(), {}, self.scalar_type());
+  if (output.numel() == 0) return;
+
+  const Bounds supply{.size = source.numel(),
+                      .role = Role::kMaskCount,
+                      .row_elements = output.numel() / rows.numel()};
+  IndexCheck check(output);
+  if (call.on_cpu()) {
+    check.add(Index(at::count_nonzero(rows)), supply);
+    call.watch(check);
+    return call.leave_to_stock();
+  }
+  const auto [positions, count] =
+      padded_true_positions(call, rows, supply.size / supply.row_elements);
+  check.add(count, supply);
+  Selection selection = rows_at(call, output, rows.dim(), positions);
+  const Tensor values = source.contiguous().view({-1});
+  selection.verdict = call.check_first(check);
+  overwrite(call, initial, selection, Dense::unflattened(values, selection.sizes));
+}
+
+}  // namespace surefoot::backend

@@ -1,0 +1,67 @@
+#include "backend/indexing/move.h"
+
+#include <ATen/ScalarOps.h>
+
+#include "kernels/indexing/launch.h"
+
+namespace surefoot::backend {
+namespace {
+
+using kernels::Direction;
+using kernels::Pattern;
+
+// All ones is a NaN in every floating type.
+Pattern poison_for(const Tensor& table) {
+  const std::byte byte{table.is_floating_point() || table.is_complex() ? uint8_t{0xFF}
+                                                                       : uint8_t{0}};
+  return Pattern::repeating(&byte, 1);
+}
+
+}  // namespace
+
+void read(Call& call, const Selection& selection, const Dense& output) {
+  if (settles_without_kernels(call, selection)) return;
+  Access access(call, selection, output, Writes::kDense);
+  if (!access.is_plannable()) return check_and_leave_to_stock(call, selection);
+  auto plan = kernels::plan_move(access.space(), Direction::kRead, storage_of(selection.table),
+                                 poison_for(selection.table));
+  if (!plan) return check_and_leave_to_stock(call, selection);
+
+  const Guarded guarded = access.guard();
+  plan->gate = guarded.gate;
+  call.launch(*plan, guarded.fault);
+}
+
+Tensor constant(const at::Scalar& value, at::ScalarType dtype) {
+  return at::detail::scalar_tensor_static(value, dtype, at::kCPU);
+}
+
+Store::Store(Call& call, const Selection& selection, const Dense& values)
+    : call_(call),
+      access_(call, selection, values.tensor.is_cpu() ? Dense() : values, Writes::kTable) {
+  if (!access_.is_plannable()) return;
+  const Tensor& source = values.tensor;
+  const Pattern pattern = source.is_cpu()
+                              ? Pattern::repeating(bytes_of(source), access_.space().element_bytes)
+                              : Pattern{};
+  plan_ = kernels::plan_move(access_.space(), Direction::kWrite, storage_of(source), pattern);
+}
+
+void Store::launch(const Guarded& guarded) {
+  TORCH_INTERNAL_ASSERT(plan_.has_value());
+  plan_->gate = guarded.gate;
+  call_.launch(*plan_, guarded.fault);
+}
+
+void assign(Call& call, const Tensor& target, const Tensor& values, const Guarded& guarded) {
+  if (target.numel() == 0) return;
+  const Selection everything = whole(target);
+  Store store(call, everything, values);
+  if (store.is_planned()) return store.launch(guarded);
+  // Too many axes for one launch, so take the outermost one apart.
+  for (int64_t i = 0; i < target.size(0); ++i) {
+    assign(call, target.select(0, i), values.dim() == 0 ? values : values.select(0, i), guarded);
+  }
+}
+
+}  // namespace surefoot::backend

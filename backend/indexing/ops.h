@@ -1,0 +1,100 @@
+// The bodies of the indexing ops.
+//
+// Where stock has a meta function, a body validates with it. Where it has none, a body tests its
+// own preconditions, and leaves a malformed call to stock, whose error is the one that users know.
+#pragma once
+
+#include <string_view>
+
+#include "backend/call.h"
+
+namespace surefoot::backend {
+
+using at::Scalar;
+using c10::SymInt;
+using OptionalTensor = std::optional<Tensor>;
+
+// reads.cpp
+void index(Call& call, const Tensor& self, const Indices& indices);
+void index_select(Call& call, const Tensor& self, int64_t dim, const Index& index);
+void gather(Call& call, const Tensor& self, int64_t dim, const Index& index, bool sparse_grad);
+void take(Call& call, const Tensor& self, const Index& index);
+void take_along_dim(Call& call, const Tensor& self, const Index& indices,
+                    std::optional<int64_t> dim);
+
+// puts.cpp
+void index_put(Call& call, const Tensor& self, const Indices& indices, const Value& values,
+               bool accumulate);
+void index_put_impl(Call& call, const Tensor& self, const Indices& indices, const Value& values,
+                    bool accumulate, bool unsafe);
+void index_fill(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                const Scalar& value);
+void index_fill_tensor(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                       const Value& value);
+void put(Call& call, const Tensor& self, const Index& index, const Tensor& source, bool accumulate);
+void one_hot(Call& call, const Tensor& self, int64_t num_classes);
+
+// scatters.cpp
+void index_add(Call& call, const Tensor& self, int64_t dim, const Index& index,
+               const Tensor& source, const Scalar& alpha);
+void index_copy(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                const Tensor& source);
+void index_reduce(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                  const Tensor& source, std::string_view reduce, bool include_self);
+void scatter(Call& call, const Tensor& self, int64_t dim, const Index& index, const Tensor& src);
+void scatter_value(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                   const Scalar& value);
+void scatter_with_op(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                     const Tensor& src, std::string_view reduce);
+void scatter_value_with_op(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                           const Scalar& value, std::string_view reduce);
+void scatter_add(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                 const Tensor& src);
+void scatter_reduce(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                    const Tensor& src, std::string_view reduce, bool include_self);
+
+// masked.cpp
+void masked_select(Call& call, const Tensor& self, const Index& mask);
+void masked_scatter(Call& call, const Tensor& self, const Index& mask, const Tensor& source);
+
+// embedding.cpp
+void embedding(Call& call, const Tensor& weight, const Index& indices, const SymInt& padding_idx,
+               bool scale_grad_by_freq, bool sparse);
+void embedding_dense_backward(Call& call, const Tensor& grad_output, const Index& indices,
+                              const SymInt& num_weights, const SymInt& padding_idx,
+                              bool scale_grad_by_freq);
+void embedding_renorm(Call& call, const Tensor& self, const Index& indices, double max_norm,
+                      double norm_type);
+
+// bag.cpp
+void embedding_bag(Call& call, const Tensor& weight, const Index& indices, const Index& offsets,
+                   bool scale_grad_by_freq, int64_t mode, bool sparse,
+                   const OptionalTensor& per_sample_weights, bool include_last_offset,
+                   int64_t padding_idx);
+void embedding_bag_backward(Call& call, const Tensor& grad, const Index& indices,
+                            const Index& offsets, const Tensor& offset2bag, const Tensor& bag_size,
+                            const Tensor& maximum_indices, const SymInt& num_weights,
+                            bool scale_grad_by_freq, int64_t mode, bool sparse,
+                            const OptionalTensor& per_sample_weights, int64_t padding_idx);
+void embedding_bag_dense_backward(Call& call, const Tensor& grad, const Index& indices,
+                                  const Tensor& offset2bag, const Tensor& bag_size,
+                                  const Tensor& maximum_indices, const SymInt& num_weights,
+                                  bool scale_grad_by_freq, int64_t mode,
+                                  const OptionalTensor& per_sample_weights, int64_t padding_idx);
+void embedding_bag_weights_backward(Call& call, const Tensor& grad, const Tensor& weight,
+                                    const Index& indices, const Index& offsets,
+                                    const Tensor& offset2bag, int64_t mode, int64_t padding_idx);
+
+// loss.cpp
+void nll_loss(Call& call, const Tensor& self, const Index& target, const OptionalTensor& weight,
+              int64_t reduction, const SymInt& ignore_index);
+void nll_loss2d(Call& call, const Tensor& self, const Index& target, const OptionalTensor& weight,
+                int64_t reduction, const SymInt& ignore_index);
+void nll_loss_backward(Call& call, const Tensor& grad_output, const Tensor& self,
+                       const Index& target, const OptionalTensor& weight, int64_t reduction,
+                       const SymInt& ignore_index, const Tensor& total_weight);
+void nll_loss2d_backward(Call& call, const Tensor& grad_output, const Tensor& self,
+                         const Index& target, const OptionalTensor& weight, int64_t reduction,
+                         const SymInt& ignore_index, const Tensor& total_weight);
+
+}  // namespace surefoot::backend

@@ -1,0 +1,84 @@
+#include <ATen/ops/gather_meta.h>
+
+#include "backend/indexing/move.h"
+#include "backend/indexing/ops.h"
+#include "backend/indexing/output.h"
+#include "backend/indexing/subscripts.h"
+
+namespace surefoot::backend {
+namespace {
+
+// As along_dim, but the table and the index broadcast in the other dimensions.
+std::optional<Selection> along_dim_broadcast(const Tensor& table, int64_t dim, const Index& index) {
+  if (table.dim() != index.dim()) return std::nullopt;
+  Selection selection = along_dim(table, dim, index, Negatives::kWrap);
+  for (int64_t d = 0; d < table.dim(); ++d) {
+    if (d == selection.lists.front().bounds.dim || table.size(d) == index.size(d)) continue;
+    if (table.size(d) != 1 && index.size(d) != 1) return std::nullopt;
+    if (table.size(d) == 1) {
+      selection.table_strides[d] = 0;
+    } else {
+      selection.sizes[d] = table.size(d);
+    }
+  }
+  return selection;
+}
+
+bool needs_gradient(const Tensor& tensor) {
+  return (at::GradMode::is_enabled() && tensor.requires_grad()) || tensor._fw_grad(0).defined();
+}
+
+}  // namespace
+
+void index(Call& call, const Tensor& self, const Indices& indices) {
+  const std::optional<Selection> selection = subscripted(call, self, indices);
+  if (!selection) return call.leave_to_stock();
+  require_no_overlap(call, self);
+  for (const Selection::List& list : selection->lists) require_no_overlap(call, list.index);
+  read(call, *selection,
+       call.set_output(0, selection->sizes, result_strides(*selection), self.scalar_type()));
+}
+
+void index_select(Call& call, const Tensor& self, int64_t dim, const Index& index) {
+  if (index.dim() > 1 || !is_integer_index(index) || (self.dim() == 0 && index.numel() != 1)) {
+    return call.leave_to_stock();
+  }
+  const Selection selection = slices(self, dim, index);
+  require_no_overlap(call, self, index);
+  const at::IntArrayRef sizes = self.dim() == 0 ? self.sizes() : at::IntArrayRef(selection.sizes);
+  read(call, selection, call.set_output(0, sizes, {}, self.scalar_type()));
+}
+
+void gather(Call& call, const Tensor& self, int64_t dim, const Index& index, bool sparse_grad) {
+  call.validate<at::meta::structured_gather>(self, dim, index, sparse_grad);
+  read(call, along_dim(self, dim, index), call.output());
+}
+
+void take(Call& call, const Tensor& self, const Index& index) {
+  if (index.scalar_type() != at::kLong) return call.leave_to_stock();
+  require_no_overlap(call, self, index);
+  const Tensor& output = call.set_output(0, index.sizes(), {}, self.scalar_type());
+  read(call, flat(call, self, index), output);
+}
+
+// Reached above autograd, since stock's decomposition wraps every index into range.
+void take_along_dim(Call& call, const Tensor& self, const Index& indices,
+                    std::optional<int64_t> dim) {
+  if (indices.scalar_type() != at::kLong) return call.decline();
+  const std::optional<Selection> selection =
+      dim ? along_dim_broadcast(self, *dim, indices)
+          : flat(call, self.detach(), Index(indices.reshape({-1})));
+  if (!selection) return call.decline();
+
+  if (needs_gradient(self) || (call.form() == Form::kOut && needs_gradient(call.output()))) {
+    if (!selection->is_empty()) check_lists(call, *selection);
+    return call.decline();
+  }
+  require_no_overlap(call, self, indices);
+  read(call, *selection, call.set_output(0, selection->sizes, {}, self.scalar_type()));
+  if (call.form() == Form::kOut && !call.output().is_inference()) {
+    call.output().unsafeGetTensorImpl()->bump_version();
+  }
+}
+
+}  // namespace surefoot::backend

@@ -1,0 +1,90 @@
+#include <ATen/ops/index_add_meta.h>
+#include <ATen/ops/index_copy_meta.h>
+#include <ATen/ops/index_reduce_meta.h>
+#include <ATen/ops/scatter_add_meta.h>
+#include <ATen/ops/scatter_meta.h>
+#include <ATen/ops/scatter_reduce_meta.h>
+
+#include "backend/indexing/move.h"
+#include "backend/indexing/ops.h"
+#include "backend/indexing/write.h"
+
+namespace surefoot::backend {
+namespace {
+
+// The meta function has accepted the name.
+Reduce reduce_named(std::string_view name) {
+  if (name == "sum" || name == "add") return Reduce::kSum;
+  if (name == "prod" || name == "multiply") return Reduce::kProduct;
+  if (name == "mean") return Reduce::kMean;
+  return name == "amin" || name == "min" ? Reduce::kMin : Reduce::kMax;
+}
+
+}  // namespace
+
+void index_add(Call& call, const Tensor& self, int64_t dim, const Index& index,
+               const Tensor& source, const Scalar& alpha) {
+  call.validate<at::meta::structured_index_add>(self, dim, index, source, alpha);
+  const Selection selection = slices(call.output(), dim, index);
+  if (alpha.isComplex() && alpha.toComplexDouble().imag() != 0) {
+    return check_and_leave_to_stock(call, selection);
+  }
+  Reduction sum{.alpha = alpha.toDouble()};
+  if (c10::isIntegralType(self.scalar_type(), /*includeBool=*/true)) {
+    sum.integer_alpha = alpha.toLong();
+  }
+  reduce_into(call, self, selection, source, sum);
+}
+
+void index_copy(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                const Tensor& source) {
+  call.validate<at::meta::structured_index_copy>(self, dim, index, source);
+  overwrite(call, self, slices(call.output(), dim, index), source);
+}
+
+void index_reduce(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                  const Tensor& source, std::string_view reduce, bool include_self) {
+  call.validate<at::meta::structured_index_reduce>(self, dim, index, source, reduce, include_self);
+  reduce_into(call, self, slices(call.output(), dim, index), source,
+              {reduce_named(reduce), include_self});
+}
+
+void scatter(Call& call, const Tensor& self, int64_t dim, const Index& index, const Tensor& src) {
+  call.validate<at::meta::structured_scatter_src>(self, dim, index, src);
+  overwrite(call, self, along_dim(call.output(), dim, index), src);
+}
+
+void scatter_value(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                   const Scalar& value) {
+  call.validate<at::meta::structured_scatter_value>(self, dim, index, value);
+  overwrite(call, self, along_dim(call.output(), dim, index), constant(value, self.scalar_type()));
+}
+
+void scatter_with_op(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                     const Tensor& src, std::string_view reduce) {
+  call.validate<at::meta::structured_scatter_reduce>(self, dim, index, src, reduce);
+  reduce_into(call, self, along_dim(call.output(), dim, index), src, {reduce_named(reduce)});
+}
+
+void scatter_value_with_op(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                           const Scalar& value, std::string_view reduce) {
+  call.validate<at::meta::structured_scatter_value_reduce>(self, dim, index, value, reduce);
+  reduce_into(call, self, along_dim(call.output(), dim, index), constant(value, self.scalar_type()),
+              {reduce_named(reduce)});
+}
+
+void scatter_add(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                 const Tensor& src) {
+  call.validate<at::meta::structured_scatter_add>(self, dim, index, src);
+  reduce_into(call, self, along_dim(call.output(), dim, index), src, {});
+}
+
+void scatter_reduce(Call& call, const Tensor& self, int64_t dim, const Index& index,
+                    const Tensor& src, std::string_view reduce, bool include_self) {
+  call.validate<at::meta::structured_scatter_reduce_two>(self, dim, index, src, reduce,
+                                                         include_self);
+  reduce_into(call, self, along_dim(call.output(), dim, index), src,
+              {reduce_named(reduce), include_self});
+}
+
+}  // namespace surefoot::backend

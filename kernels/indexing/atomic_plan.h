@@ -1,0 +1,34 @@
+// Scatter-reduce with atomics: one launch, in no fixed order.
+#pragma once
+
+#include <optional>
+
+#include "kernels/indexing/reduction.h"
+
+namespace surefoot::kernels {
+
+inline constexpr int kAtomicThreads = 128;
+
+struct AtomicPlan {
+  Walk walk;  // over the rows
+  const std::byte* dense;
+  std::byte* table;
+  Dtype dtype;
+  Reduction reduction;  // the table's old value always takes part
+  Gate gate;
+  Row row;
+  int rows_per_warp;
+  Grid grid;
+  unsigned column_blocks;  // the grid's second dimension
+};
+
+// Half types are left out because an atomic would round at every step.
+constexpr bool has_atomics(Dtype dtype, Reduce op) {
+  return size_of(dtype) >= 4 && (op == Reduce::kSum || op == Reduce::kMin || op == Reduce::kMax);
+}
+
+// Rearranges `space`. Empty if it has too many axes. The gate is left at kNone.
+std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Reduction& reduction,
+                                      const DeviceLimits& limits);
+
+}  // namespace surefoot::kernels

@@ -1,0 +1,21 @@
+// The launchers of the primitives that work on an IndexedSpace.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/common/fault.h"
+#include "kernels/indexing/atomic_plan.h"
+#include "kernels/indexing/grouped_plan.h"
+#include "kernels/indexing/move_plan.h"
+
+namespace surefoot::kernels {
+
+cudaError_t launch(const MovePlan& plan, FaultSlot fault, cudaStream_t stream);
+cudaError_t launch(const AtomicPlan& plan, FaultSlot fault, cudaStream_t stream);
+cudaError_t launch(const KeysPlan& plan, uint32_t* keys, uint32_t* rows, FaultSlot fault,
+                   cudaStream_t stream);
+
+// Writes nothing if `gate` has failed.
+cudaError_t launch(const RunsPlan& plan, FaultSlot gate, cudaStream_t stream);
+
+}  // namespace surefoot::kernels

@@ -1,0 +1,34 @@
+#include "kernels/indexing/mask.h"
+
+#include <thrust/iterator/counting_iterator.h>
+
+#include <cub/device/device_select.cuh>
+
+namespace surefoot::kernels {
+namespace {
+
+template <class Position>
+cudaError_t select(const MaskScan& scan, void* scratch, size_t& bytes, cudaStream_t stream) {
+  return cub::DeviceSelect::Flagged(scratch, bytes, thrust::counting_iterator<Position>(0),
+                                    reinterpret_cast<const uint8_t*>(scan.mask),
+                                    reinterpret_cast<Position*>(scan.positions), scan.count,
+                                    scan.size, stream);
+}
+
+cudaError_t run(const MaskScan& scan, void* scratch, size_t& bytes, cudaStream_t stream) {
+  return position_type(scan.size) == IndexType::kInt32
+             ? select<int32_t>(scan, scratch, bytes, stream)
+             : select<int64_t>(scan, scratch, bytes, stream);
+}
+
+}  // namespace
+
+cudaError_t scan_scratch_bytes(const MaskScan& scan, size_t& bytes) {
+  return run(scan, nullptr, bytes, nullptr);
+}
+
+cudaError_t launch(const MaskScan& scan, void* scratch, size_t scratch_bytes, cudaStream_t stream) {
+  return run(scan, scratch, scratch_bytes, stream);
+}
+
+}  // namespace surefoot::kernels

@@ -1,0 +1,138 @@
+// Sums are taken within each block and then over the blocks, in a fixed order, with no atomics.
+
+#include "kernels/indexing/nll.h"
+
+#include <cub/block/block_reduce.cuh>
+#include <cuda/std/limits>
+
+#include "kernels/common/dtype.cuh"
+#include "kernels/indexing/walk.cuh"
+
+namespace surefoot::kernels {
+namespace {
+
+template <class Acc>
+struct Sums {
+  Acc loss;
+  Acc weight;
+
+  __device__ Sums operator+(const Sums& other) const {
+    return {loss + other.loss, weight + other.weight};
+  }
+};
+
+template <class T>
+__device__ __forceinline__ T& element(std::byte* base, uint64_t offset = 0) {
+  return *reinterpret_cast<T*>(base + offset);
+}
+
+// Calls visit(at, weight, is_bad) for each of the thread's labels. `weight` is 0 if it is unusable.
+template <class T, class Visit>
+__device__ __forceinline__ void for_each_label(const Loss& loss, bool& bad, Visit visit) {
+#pragma unroll 1
+  for (uint64_t item = uint64_t{blockIdx.x} * kLossThreads + threadIdx.x;
+       item < static_cast<uint64_t>(loss.walk.items); item += uint64_t{gridDim.x} * kLossThreads) {
+    bool is_bad = false;
+    const auto at = locate_one<Ignored::kPossible>(loss.walk, item, is_bad);
+    Accumulator<T> weight = at.usable[0] ? 1 : 0;
+    if (at.usable[0] && loss.class_weights != nullptr) {
+      weight =
+          *reinterpret_cast<const T*>(loss.class_weights + at.index[0] * loss.class_weight_bytes);
+    }
+    visit(at, weight, is_bad);
+    bad |= is_bad;
+  }
+}
+
+// The result is in thread 0.
+template <class Acc>
+__device__ __forceinline__ Sums<Acc> block_sum(Sums<Acc> sums) {
+  using Reduce = cub::BlockReduce<Sums<Acc>, kLossThreads>;
+  __shared__ typename Reduce::TempStorage storage;
+  return Reduce(storage).Sum(sums);
+}
+
+template <class T>
+__device__ __forceinline__ void store_result(const Loss& loss, Sums<Accumulator<T>> sums) {
+  const bool is_mean = loss.reduction == LossReduction::kMean;
+  element<T>(loss.dense) = static_cast<T>(is_mean ? sums.loss / sums.weight : sums.loss);
+  element<T>(loss.total_weight) = static_cast<T>(sums.weight);
+}
+
+template <class T>
+__global__ __launch_bounds__(kLossThreads,
+                             4) void nll_forward(const __grid_constant__ LossForward plan,
+                                                 FaultSlot fault) {
+  using Acc = Accumulator<T>;
+  const Loss& loss = plan.loss;
+  gated(loss.gate, loss.walk.lists, fault, [&](bool& bad) {
+    const bool reduces = loss.reduction != LossReduction::kNone;
+    Sums<Acc> sums{};
+    for_each_label<T>(loss, bad, [&](const auto& at, Acc weight, bool is_bad) {
+      Acc value = is_bad ? ::cuda::std::numeric_limits<Acc>::quiet_NaN() : 0;
+      if (at.usable[0]) value = -weight * static_cast<Acc>(element<T>(loss.table, at.table[0]));
+      if (!reduces) element<T>(loss.dense, at.dense[0]) = static_cast<T>(value);
+      sums = sums + Sums<Acc>{value, weight};
+    });
+    if (reduces) sums = block_sum(sums);
+    if (threadIdx.x != 0) return;
+    if (!reduces) {
+      if (blockIdx.x == 0) element<T>(loss.total_weight) = static_cast<T>(Acc{});
+    } else if (gridDim.x == 1) {
+      store_result<T>(loss, sums);
+    } else {
+      reinterpret_cast<Sums<Acc>*>(plan.partials)[blockIdx.x] = sums;
+    }
+  });
+}
+
+template <class T>
+__global__ __launch_bounds__(kLossThreads,
+                             4) void nll_total(const __grid_constant__ LossForward plan,
+                                               FaultSlot fault) {
+  using Partial = Sums<Accumulator<T>>;
+  if (plan.loss.gate != Gate::kNone && has_failed(fault)) return;
+  Partial sums{};
+  for (unsigned block = threadIdx.x; block < plan.loss.grid.blocks; block += kLossThreads) {
+    sums = sums + reinterpret_cast<const Partial*>(plan.partials)[block];
+  }
+  sums = block_sum(sums);
+  if (threadIdx.x == 0) store_result<T>(plan.loss, sums);
+}
+
+template <class T>
+__global__ __launch_bounds__(kLossThreads, 4) void nll_backward(const __grid_constant__ Loss loss,
+                                                                FaultSlot fault) {
+  using Acc = Accumulator<T>;
+  gated(loss.gate, loss.walk.lists, fault, [&](bool& bad) {
+    const Acc divisor = loss.reduction == LossReduction::kMean
+                            ? static_cast<Acc>(element<T>(loss.total_weight))
+                            : Acc{1};
+    for_each_label<T>(loss, bad, [&](const auto& at, Acc weight, bool /*is_bad*/) {
+      if (!at.usable[0]) return;
+      const auto upstream = static_cast<Acc>(element<T>(loss.dense, at.dense[0]));
+      element<T>(loss.table, at.table[0]) = static_cast<T>(-weight * (upstream / divisor));
+    });
+  });
+}
+
+}  // namespace
+
+cudaError_t launch(const LossForward& plan, FaultSlot fault, cudaStream_t stream) {
+  with_floating(plan.loss.dtype, [&](auto value) {
+    using T = decltype(value);
+    nll_forward<T><<<plan.loss.grid.blocks, kLossThreads, 0, stream>>>(plan, fault);
+    if (plan.partials != nullptr) nll_total<T><<<1, kLossThreads, 0, stream>>>(plan, fault);
+  });
+  return cudaGetLastError();
+}
+
+cudaError_t launch(const LossBackward& plan, FaultSlot fault, cudaStream_t stream) {
+  with_floating(plan.loss.dtype, [&](auto value) {
+    nll_backward<decltype(value)>
+        <<<plan.loss.grid.blocks, kLossThreads, 0, stream>>>(plan.loss, fault);
+  });
+  return cudaGetLastError();
+}
+
+}  // namespace surefoot::kernels

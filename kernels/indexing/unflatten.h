@@ -1,0 +1,23 @@
+// Turns flat, row-major indices into offsets, for a tensor whose elements are not evenly spaced.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/common/fault.h"
+#include "kernels/common/grid.h"
+#include "kernels/indexing/space.h"
+
+namespace surefoot::kernels {
+
+struct UnflattenPlan {
+  IndexList flat;    // contiguous
+  int64_t* offsets;  // in elements; kNoIndex for a bad index
+  int rank = 0;      // innermost first
+  FastDivisor sizes[IndexedSpace::kMaxAxes];
+  int64_t strides[IndexedSpace::kMaxAxes] = {};
+};
+
+cudaError_t launch(const UnflattenPlan& plan, FaultSlot fault, const DeviceLimits& limits,
+                   cudaStream_t stream);
+
+}  // namespace surefoot::kernels

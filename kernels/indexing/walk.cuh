@@ -1,0 +1,127 @@
+// From item numbers to checked offsets. Every indexing kernel reads its indices through here.
+#pragma once
+
+#include "kernels/common/fault.cuh"
+#include "kernels/indexing/space.h"
+
+namespace surefoot::kernels {
+
+// `kCount` items of one thread. They go through each step together, so that their index loads are
+// in flight at once and they share the loops' overhead.
+template <class Offset, int kCount>
+struct Located {
+  Offset inner[kCount];  // the innermost coordinate
+  Offset index[kCount];  // the first list's value
+  Offset dense[kCount];
+  uint64_t table[kCount];
+  bool usable[kCount];  // if not, `table` and `index` mean nothing
+};
+
+enum class Ignored : uint8_t { kNever, kPossible };
+
+namespace detail {
+
+// Calls visit(axis, i, coordinate) for each axis and item.
+template <class Offset, int kCount, class Visit>
+__device__ __forceinline__ void for_each_coordinate(const Walk& walk, const Offset (&items)[kCount],
+                                                    Visit visit) {
+  Offset rest[kCount];
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) rest[i] = items[i];
+  int axis = 0;
+#pragma unroll 1
+  for (; axis < walk.rank - 1; ++axis) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const DivMod<Offset> split = walk.sizes[axis].divmod(rest[i]);
+      visit(axis, i, split.remainder);
+      rest[i] = split.quotient;
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) visit(axis, i, rest[i]);
+}
+
+template <Ignored kIgnored, class Offset, int kCount>
+__device__ __forceinline__ void apply_list(const Walk& walk, int k, const Offset (&entries)[kCount],
+                                           Located<Offset, kCount>& at, bool& bad) {
+  const IndexList& list = walk.lists[k];
+  int64_t raw[kCount];
+  list.load(entries, raw);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    const bool ignored = kIgnored == Ignored::kPossible && list.is_ignored(raw[i]);
+    const bool in_range = list.in_range(raw[i]);
+    bad |= !in_range && !ignored;
+    at.usable[i] &= in_range && !ignored;
+    const Offset index =
+        static_cast<Offset>(raw[i]) + (raw[i] < 0 ? static_cast<Offset>(list.wrap) : 0);
+    at.table[i] += uint64_t{index} * static_cast<Offset>(walk.steps[k]);
+    if (k == 0) at.index[i] = index;
+  }
+}
+
+}  // namespace detail
+
+// `Offset` is uint32_t only if the walk is narrow. Sets `bad` if an index breaks its rule.
+template <Ignored kIgnored = Ignored::kNever, class Offset, int kCount>
+__device__ __forceinline__ Located<Offset, kCount> locate(const Walk& walk,
+                                                          const Offset (&items)[kCount],
+                                                          bool& bad) {
+  Located<Offset, kCount> at{};
+  Offset table[kCount] = {};
+  Offset entries[kCount] = {};
+  detail::for_each_coordinate(walk, items, [&](int axis, int i, Offset coordinate) {
+    if (axis == 0) at.inner[i] = coordinate;
+    at.dense[i] += coordinate * static_cast<Offset>(walk.dense[axis]);
+    table[i] += coordinate * static_cast<Offset>(walk.table[axis]);
+    entries[i] += coordinate * static_cast<Offset>(walk.index[0][axis]);
+  });
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    at.table[i] = table[i];
+    at.usable[i] = true;
+  }
+  if (walk.lists.count == 0) return at;
+  detail::apply_list<kIgnored>(walk, 0, entries, at, bad);
+
+  // Further lists split the items again, which spares the usual case their registers.
+#pragma unroll 1
+  for (int k = 1; k < walk.lists.count; ++k) {
+    Offset more[kCount] = {};
+    detail::for_each_coordinate(walk, items, [&](int axis, int i, Offset coordinate) {
+      more[i] += coordinate * static_cast<Offset>(walk.index[k][axis]);
+    });
+    detail::apply_list<kIgnored>(walk, k, more, at, bad);
+  }
+  return at;
+}
+
+template <Ignored kIgnored = Ignored::kNever, class Offset>
+__device__ __forceinline__ Located<Offset, 1> locate_one(const Walk& walk, Offset item, bool& bad) {
+  const Offset items[1] = {item};
+  return locate<kIgnored>(walk, items, bad);
+}
+
+// Runs `body(bad)` unless the gate is shut, then reports. The whole block must call it.
+template <class Body>
+__device__ __forceinline__ void gated(Gate gate, const IndexLists& lists, const FaultSlot& fault,
+                                      Body body) {
+  bool bad = false;
+  if (gate == Gate::kVerdict && has_failed(fault)) return;
+  if (gate == Gate::kSelfCheck) {
+#pragma unroll 1
+    for (int k = 0; k < lists.count; ++k) {
+#pragma unroll 1
+      for (unsigned entry = threadIdx.x; entry < lists[k].entries; entry += blockDim.x) {
+        lists[k].index_at(entry, bad);
+      }
+    }
+    bad = __syncthreads_or(bad) != 0;
+  }
+  if (!bad) body(bad);
+  // Behind a verdict, the only unusable entries are those that the backend marked to be skipped.
+  if (gate != Gate::kVerdict) report_if(bad, lists.lists, lists.count, fault);
+}
+
+}  // namespace surefoot::kernels

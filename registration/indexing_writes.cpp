@@ -1,0 +1,42 @@
+#include <ATen/ops/_index_put_impl_ops.h>
+#include <ATen/ops/index_add_ops.h>
+#include <ATen/ops/index_copy_ops.h>
+#include <ATen/ops/index_fill_ops.h>
+#include <ATen/ops/index_put_ops.h>
+#include <ATen/ops/index_reduce_ops.h>
+#include <ATen/ops/masked_scatter_ops.h>
+#include <ATen/ops/put_ops.h>
+#include <ATen/ops/scatter_add_ops.h>
+#include <ATen/ops/scatter_ops.h>
+#include <ATen/ops/scatter_reduce_ops.h>
+
+#include "backend/indexing/ops.h"
+#include "registration/bind.h"
+
+namespace surefoot::registration {
+
+TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
+  bind<backend::index_put, ops::index_put, ops::index_put_, ops::index_put_out>(m);
+  bind<backend::index_put_impl, ops::_index_put_impl_>(m);
+  bind<backend::index_add, ops::index_add, ops::index_add_, ops::index_add_out>(m);
+  bind<backend::index_copy, ops::index_copy, ops::index_copy_, ops::index_copy_out>(m);
+  bind<backend::index_fill, ops::index_fill_int_Scalar, ops::index_fill__int_Scalar,
+       ops::index_fill_int_Scalar_out>(m);
+  bind<backend::index_fill_tensor, ops::index_fill_int_Tensor, ops::index_fill__int_Tensor,
+       ops::index_fill_int_Tensor_out>(m);
+  bind<backend::index_reduce, ops::index_reduce, ops::index_reduce_, ops::index_reduce_out>(m);
+  bind<backend::put, ops::put, ops::put_, ops::put_out>(m);
+  bind<backend::scatter, ops::scatter_src, ops::scatter__src, ops::scatter_src_out>(m);
+  bind<backend::scatter_value, ops::scatter_value, ops::scatter__value, ops::scatter_value_out>(m);
+  bind<backend::scatter_with_op, ops::scatter_reduce, ops::scatter__reduce,
+       ops::scatter_reduce_out>(m);
+  bind<backend::scatter_value_with_op, ops::scatter_value_reduce, ops::scatter__value_reduce,
+       ops::scatter_value_reduce_out>(m);
+  bind<backend::scatter_add, ops::scatter_add, ops::scatter_add_, ops::scatter_add_out>(m);
+  bind<backend::scatter_reduce, ops::scatter_reduce_two, ops::scatter_reduce__two,
+       ops::scatter_reduce_two_out>(m);
+  bind<backend::masked_scatter, ops::masked_scatter, ops::masked_scatter_, ops::masked_scatter_out>(
+      m);
+}
+
+}  // namespace surefoot::registration

@@ -1,7 +1,6 @@
 #include "kernels/pooling/window_plan.h"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 
 namespace surefoot::kernels {
@@ -29,10 +28,6 @@ constexpr int64_t kMaxRowShareBytes = 1024;
 
 // A thread has 16 bytes or more in flight, so half of the resident threads saturate memory.
 int64_t enough_threads(const DeviceLimits& limits) { return limits.resident_threads() / 2; }
-
-int log2_floor(int64_t value) { return std::bit_width(static_cast<uint64_t>(value)) - 1; }
-
-int log2_ceil(int64_t value) { return std::bit_width(static_cast<uint64_t>(value - 1)); }
 
 int64_t lane_sums_bytes(const WindowLayout& layout) {
   return layout.lanes * size_of(accumulator_of(layout.dtype));
@@ -119,30 +114,30 @@ std::optional<TeamPlan> plan_teams(const WindowLayout& layout, const DeviceLimit
 
   TeamPlan plan{layout};
   if (layout.minor_is_innermost) {
-    plan.group_bits = std::min(log2_ceil(layout.minor.groups), kMaxGroupBits);
+    plan.team.group_bits = std::min(log2_ceil(layout.minor.groups), kMaxGroupBits);
   }
-  while (plan.group_bits + bits < log2_floor(kTeamThreads) && pays_to_double(kTapsPerMember))
-    ++bits;
+  while (plan.team.group_bits + bits < kTeamBlockBits && pays_to_double(kTapsPerMember)) ++bits;
   if (bits == 0) return std::nullopt;
-  plan.member_bits = bits;
+  plan.team.member_bits = bits;
   while (plan.parts < kMaxParts && pays_to_double(kTapsPerPart))
-    plan.parts = 2 << (bits++ - plan.member_bits);
+    plan.parts = 2 << (bits++ - plan.team.member_bits);
 
   // Past what coalescing needs, split the rows first: that leaves the inner loop long.
   const int coalescing =
       layout.minor_is_innermost ? 0 : log2_floor(std::clamp<int64_t>(width / 2, 1, kWarpSize));
   plan.column_bits = std::max(std::min(coalescing, bits), bits - log2_floor(height));
 
-  const int64_t outer_groups = ceil_div(layout.minor.groups, int64_t{1} << plan.group_bits);
+  const int64_t outer_groups = ceil_div(layout.minor.groups, int64_t{1} << plan.team.group_bits);
   plan.columns = FastDivisor(layout.columns.targets);
   plan.rows = FastDivisor(layout.rows.targets);
   plan.slices = FastDivisor(layout.depth.targets);
   plan.outer_groups = FastDivisor(outer_groups);
   plan.windows = threads / layout.minor.groups * outer_groups;
   if (plan.parts > 1) {
-    plan.partials_bytes = plan.parts * (plan.windows << plan.group_bits) * lane_sums_bytes(layout);
+    plan.partials_bytes =
+        plan.parts * (plan.windows << plan.team.group_bits) * lane_sums_bytes(layout);
   }
-  plan.grid = grid_for(plan.windows << (plan.group_bits + plan.member_bits), kTeamThreads);
+  plan.grid = grid_for(plan.windows << (plan.team.bits()), kTeamThreads);
   return plan;
 }
 

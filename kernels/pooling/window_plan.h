@@ -4,15 +4,14 @@
 #include <variant>
 
 #include "kernels/common/grid.h"
+#include "kernels/pooling/team.h"
 #include "kernels/pooling/window_layout.h"
 
 namespace surefoot::kernels {
 
 inline constexpr int kWalkThreads = 128;
-inline constexpr int kTeamThreads = 256;
+
 inline constexpr int kRowMeanThreads = 256;
-// A team takes up to eight vectors of channels at a time, which fill a 128-byte line.
-inline constexpr int kMaxGroupBits = 3;
 
 // Taps of a row whose loads are issued together. Three covers most pools in one go.
 inline constexpr int kTapBatch = 3;
@@ -38,12 +37,10 @@ struct WalkPlan {
 };
 
 // Large windows. A team of threads shares each window, and `parts` blocks do if there are too few
-// windows to fill the device. In a block, a thread's number has the bit fields: group of
-// layout.minor, member of the team, window.
+// windows to fill the device. The groups are those of layout.minor.
 struct TeamPlan {
   WindowLayout layout;
-  int group_bits = 0;
-  int member_bits = 0;
+  TeamShape team;
   int column_bits = 0;  // the members of all parts take a window's columns first, then its rows
   int parts = 1;        // a power of two
   FastDivisor columns, rows, slices, outer_groups;  // the digits of a window's number

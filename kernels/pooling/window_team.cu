@@ -1,6 +1,7 @@
 // The kernels of a TeamPlan: windows that are too large, or too few, for one thread each.
 
 #include "kernels/pooling/launch.h"
+#include "kernels/pooling/team.cuh"
 #include "kernels/pooling/window_access.cuh"
 
 namespace surefoot::kernels {
@@ -19,7 +20,7 @@ class TeamWindow {
         row_(take_digit(number, plan.rows)),
         slice_(take_digit(number, plan.slices)) {
     const Index outer_group = take_digit(number, plan.outer_groups);
-    planes_ = A::planes(layout_, (outer_group << plan.group_bits) + group, number);
+    planes_ = A::planes(layout_, (outer_group << plan.team.group_bits) + group, number);
   }
 
   // Sums every `row_step`th row from `row`, and in it every `column_step`th column from `column`.
@@ -77,28 +78,6 @@ class TeamWindow {
   typename A::Planes planes_;
 };
 
-// Gives a team's first member the total. Members are `1 << group_bits` threads apart, and every
-// thread of the block arrives.
-template <class Sum>
-__device__ __forceinline__ void sum_over_team(Sum& sum, int group_bits, int member_bits) {
-  const int team_threads = 1 << (group_bits + member_bits);
-#pragma unroll 1
-  for (int distance = 1 << group_bits; distance < min(team_threads, kWarpSize); distance *= 2) {
-#pragma unroll
-    for (auto& value : sum.lane) value += __shfl_xor_sync(kWholeWarp, value, distance);
-  }
-  if (team_threads <= kWarpSize) return;
-
-  __shared__ Sum of_warps[kTeamThreads / kWarpSize][1 << kMaxGroupBits];
-  const unsigned warp = threadIdx.x / kWarpSize;
-  const unsigned lane = threadIdx.x % kWarpSize;
-  if (lane >> group_bits == 0) of_warps[warp][lane] = sum;
-  __syncthreads();
-  if ((threadIdx.x & (team_threads - 1)) >> group_bits != 0) return;
-#pragma unroll 1
-  for (int i = 1; i < team_threads / kWarpSize; ++i) sum.add(of_warps[warp + i][lane]);
-}
-
 // blockIdx.y is the part. With `kFromParts`, this is the second launch, which adds the parts up.
 template <class A, bool kFromParts>
 __global__ void __launch_bounds__(kTeamThreads, 3)
@@ -106,31 +85,30 @@ __global__ void __launch_bounds__(kTeamThreads, 3)
   using Index = typename A::Index;
   using Sum = typename A::Sum;
 
-  const int team_bits = plan.group_bits + plan.member_bits;
-  const int group = threadIdx.x & ((1 << plan.group_bits) - 1);
-  const int member = (threadIdx.x & ((1 << team_bits) - 1)) >> plan.group_bits;
-  const Index number = Index(blockIdx.x) * (kTeamThreads >> team_bits) + (threadIdx.x >> team_bits);
+  const TeamSeat seat(plan.team);
+  const Index number = Index(blockIdx.x) * plan.team.items_per_block() + seat.item;
   const bool active = number < Index(plan.windows);
-  const TeamWindow<A> window(plan, number, group);
+  const TeamWindow<A> window(plan, number, seat.group);
   const auto partial = [&](int part) -> Sum& {
-    const int64_t slot = ((part * plan.windows + number) << plan.group_bits) + group;
+    const int64_t slot = ((part * plan.windows + number) << plan.team.group_bits) + seat.group;
     return reinterpret_cast<Sum*>(plan.partials)[slot];
   };
 
   Sum sum{};
   if constexpr (kFromParts) {
-    for (int part = member; active && part < plan.parts; part += 1 << plan.member_bits) {
+    for (int part = seat.member; active && part < plan.parts; part += plan.team.members()) {
       sum.add(partial(part));
     }
   } else if (active) {
-    const int rank = (blockIdx.y << plan.member_bits) + member;
+    const int rank = (blockIdx.y << plan.team.member_bits) + seat.member;
     const int column_step = 1 << plan.column_bits;
-    sum = window.sum(rank >> plan.column_bits, (plan.parts << plan.member_bits) >> plan.column_bits,
+    sum = window.sum(rank >> plan.column_bits,
+                     (plan.parts << plan.team.member_bits) >> plan.column_bits,
                      rank & (column_step - 1), column_step);
   }
-  sum_over_team(sum, plan.group_bits, plan.member_bits);
+  sum_over_team(sum, plan.team);
 
-  if (!active || member != 0) return;
+  if (!active || seat.member != 0) return;
   if (kFromParts || plan.parts == 1) return window.store_mean(sum);
   partial(blockIdx.y) = sum;
 }

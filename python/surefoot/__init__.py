@@ -6,8 +6,10 @@ Importing the package loads the library and changes nothing else. Turn it on wit
 
 import torch  # noqa: F401  (first: torch's autoload imports this package in turn)
 
+from . import nn
 from ._faults import BoundsError, DeviceMixWarning, check
 from ._library import library_path, stats
+from ._segments import segment_instance_norm, segment_mean, sparse_avg_pool
 from ._switch import disable, enable, guard
 
 __all__ = [
@@ -18,5 +20,9 @@ __all__ = [
     "enable",
     "guard",
     "library_path",
+    "nn",
+    "segment_instance_norm",
+    "segment_mean",
+    "sparse_avg_pool",
     "stats",
 ]

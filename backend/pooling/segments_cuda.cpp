@@ -1,0 +1,174 @@
+// The segment ops on CUDA: group the rows, reduce each segment, and map each row.
+
+#include "backend/pooling/segment_devices.h"
+#include "kernels/common/check.h"
+#include "kernels/common/sort.h"
+#include "kernels/pooling/launch.h"
+
+namespace surefoot::backend {
+namespace {
+
+using kernels::Reduction;
+using kernels::RowMap;
+using kernels::SegmentOperands;
+using kernels::Segments;
+
+kernels::Dtype floating_dtype(const Tensor& tensor) {
+  return dtype_of(tensor.scalar_type()).value_or(kernels::Dtype::kFloat);
+}
+
+kernels::RowSource rows_of(const Tensor& matrix) {
+  const int64_t bytes = matrix.element_size();
+  return {
+      {bytes_of(matrix), storage_of(matrix), matrix.stride(0) * bytes, matrix.stride(1) * bytes}};
+}
+
+SegmentOperands::Affine affine_of(const Tensor& values, const Tensor& x) {
+  if (!values.defined()) return {};
+  return {bytes_of(values), values.stride(-1), values.scalar_type() != x.scalar_type()};
+}
+
+SegmentOperands operands_of(const NormTensors& norm, const Tensor& result) {
+  return {.x = rows_of(norm.x),
+          .result = mutable_bytes_of(result),
+          .mean = mutable_bytes_of(norm.mean),
+          .rstd = mutable_bytes_of(norm.rstd),
+          .weight = affine_of(norm.weight, norm.x)};
+}
+
+void counting_sort(Call& call, const Membership& members, Segments& segments) {
+  kernels::CountingSortPlan plan =
+      kernels::plan_counting_sort(members.lists[0], segments.entries, segments.count);
+  plan.keys = call.scratch<uint8_t>(int64_t{plan.runs} * plan.run_entries);
+  plan.counts = call.scratch<int32_t>(plan.segments * (plan.runs + 1));
+  segments.rows = plan.rows = call.scratch<uint32_t>(segments.entries);
+  plan.starts = segments.starts;
+  call.launch(plan, members.fault);
+}
+
+void radix_sort(Call& call, const Membership& members, Segments& segments) {
+  const auto buffer = [&] { return call.scratch<uint32_t>(segments.entries); };
+  const int key_bits = kernels::log2_floor(segments.count | 1) + 1;
+  kernels::SortPairs pairs{{buffer(), buffer()}, {buffer(), buffer()}, segments.entries, key_bits};
+  kernels::KeysPlan keys = kernels::plan_keys(
+      members.lists[0], members.rows.defined() ? &members.lists[1] : nullptr, segments.entries);
+  keys.keys = pairs.keys.current;
+  keys.rows = pairs.values.current;
+  call.launch(keys, members.fault);
+
+  size_t bytes = 0;
+  C10_CUDA_CHECK(kernels::sort_scratch_bytes(pairs, bytes));
+  C10_CUDA_CHECK(kernels::sort(pairs, call.scratch(bytes), bytes, call.stream()));
+  segments.keys = pairs.keys.current;
+  segments.rows = pairs.values.current;
+  call.launch(kernels::plan_starts(segments));
+}
+
+// Also checks every id and row. Bad entries belong to no segment.
+Segments group(Call& call, const Membership& members, int32_t* starts) {
+  Segments segments{.count = static_cast<int>(members.segments),
+                    .entries = static_cast<int>(members.ids.numel()),
+                    .starts = starts};
+  if (segments.entries == 0) {
+    call.fill_bytes(starts, 0, (members.segments + 1) * sizeof(int32_t));
+  } else if (!members.rows.defined() && segments.count > 0 &&
+             segments.count <= kernels::kMaxCountedSegments) {
+    counting_sort(call, members, segments);
+  } else {
+    radix_sort(call, members, segments);
+  }
+  return segments;
+}
+
+Segments group(Call& call, const Membership& members) {
+  return group(call, members, call.scratch<int32_t>(members.segments + 1));
+}
+
+void reduce(Call& call, Reduction reduction, const Segments& segments,
+            const SegmentOperands& operands, kernels::Dtype dtype, int64_t channels) {
+  if (segments.count == 0 || channels == 0) return;
+  kernels::SegmentReducePlan plan =
+      kernels::plan_segment_reduce(reduction, segments, operands, dtype, channels);
+  plan.partials = call.scratch(plan.partials_bytes);
+  call.launch(plan);
+}
+
+// `fault` is a default slot if `group` has checked the ids.
+void map_rows(Call& call, RowMap map, const Membership& members, const SegmentOperands& operands,
+              const Tensor& result, kernels::FaultSlot fault = {}) {
+  if (result.numel() != 0 && members.segments != 0) {
+    return call.launch(kernels::plan_segment_map(map, members.lists[0], result.size(0), operands,
+                                                 floating_dtype(result), result.size(1)),
+                       fault);
+  }
+  // With no segments, every id is bad and every row NaN.
+  call.fill_bytes(operands.result, 0xFF, result.nbytes());
+  if (fault.latch != nullptr) {
+    C10_CUDA_CHECK(kernels::check_indices(members.lists, fault, call.limits(), call.stream()));
+  }
+}
+
+class OnCuda final : public SegmentDevice {
+ public:
+  void mean(Call& call, const Membership& members, const Tensor& x, const Tensor& result,
+            const Tensor& starts) const override {
+    const Segments segments = group(call, members, starts.mutable_data_ptr<int32_t>());
+    reduce(call, Reduction::kMean, segments, {.x = rows_of(x), .result = mutable_bytes_of(result)},
+           floating_dtype(x), x.size(1));
+  }
+
+  void scatter_mean_gradient(Call& call, const Membership& members, const Tensor& grad,
+                             const Tensor& starts, const Tensor& result) const override {
+    const SegmentOperands operands{.x = rows_of(grad),
+                                   .result = mutable_bytes_of(result),
+                                   .forward_starts = starts.const_data_ptr<int32_t>()};
+    reduce(call, Reduction::kSum, group(call, members), operands, floating_dtype(grad),
+           grad.size(1));
+  }
+
+  void gather_mean_gradient(Call& call, const Membership& members, const Tensor& grad,
+                            const Tensor& starts, const Tensor& result) const override {
+    const SegmentOperands operands{.grad = rows_of(grad),
+                                   .result = mutable_bytes_of(result),
+                                   .forward_starts = starts.const_data_ptr<int32_t>()};
+    map_rows(call, RowMap::kMeanGradient, members, operands, result, members.fault);
+  }
+
+  void normalize(Call& call, const Membership& members, const NormTensors& norm, const Tensor& bias,
+                 double eps, const Tensor& result) const override {
+    SegmentOperands operands = operands_of(norm, result);
+    operands.bias = affine_of(bias, norm.x);
+    operands.eps = eps;
+    reduce(call, Reduction::kMoments, group(call, members), operands, floating_dtype(result),
+           result.size(1));
+    map_rows(call, RowMap::kNormalize, members, operands, result);
+  }
+
+  void normalize_gradient(Call& call, const Membership& members, const NormTensors& norm,
+                          const Tensor& grad, const Tensor& grad_x,
+                          const Tensor& grad_affine) const override {
+    const Segments segments = group(call, members);
+    const Tensor grad_sums =
+        call.empty({members.segments, grad_affine.numel()}, grad_affine.scalar_type());
+    SegmentOperands operands = operands_of(norm, grad_x);
+    operands.grad = rows_of(grad);
+    operands.grad_sums = mutable_bytes_of(grad_sums);
+    operands.forward_starts = segments.starts;
+    reduce(call, Reduction::kGradSums, segments, operands, floating_dtype(grad), grad.size(1));
+    map_rows(call, RowMap::kNormalizeGradient, members, operands, grad_x);
+
+    const Segments all_in_one{.entries = segments.count};
+    reduce(call, Reduction::kSum, all_in_one,
+           {.x = rows_of(grad_sums), .result = mutable_bytes_of(grad_affine)},
+           floating_dtype(grad_affine), grad_affine.numel());
+  }
+};
+
+}  // namespace
+
+const SegmentDevice& segments_on_cuda() {
+  static const OnCuda device;
+  return device;
+}
+
+}  // namespace surefoot::backend

@@ -1,0 +1,114 @@
+#include "kernels/pooling/segment_plan.h"
+
+#include <algorithm>
+
+namespace surefoot::kernels {
+namespace {
+
+// The rows that a member takes of a chunk, and of a segment of the average length. They spread its
+// set-up and its share of the final sum. Chosen by counts on the simulator, and not timed on a GPU.
+constexpr int kChunkRowsPerMemberBits = 4;
+constexpr int kSegmentRowsPerMember = 8;
+// A counting sort's runs are long enough that the counts are small beside the ids, and few enough
+// that one block scans a segment's counts in a few steps. 4096 warps fill half of an H100.
+constexpr int kMinRunEntries = 256;
+constexpr int kEntriesPerCount = 8;
+constexpr int kMaxRuns = 4096;
+
+Grid grid_of(int64_t blocks, int threads) {
+  return {static_cast<unsigned>(blocks), static_cast<unsigned>(threads)};
+}
+
+// The team that is a whole block.
+TeamShape whole_block(const Channels& channels) {
+  const int bits = std::min(log2_ceil(ceil_div(channels.count, channels.lanes)), kMaxGroupBits);
+  return {bits, kTeamBlockBits - bits};
+}
+
+Channels share_channels(Dtype dtype, int count) {
+  const int lanes = kMaxWordBytes / size_of(dtype);
+  Channels channels{dtype, count, count >= lanes ? lanes : 1};
+  channels.store_bytes = word_bytes_of(int64_t{count} * size_of(dtype));
+  channels.tiles = FastDivisor(ceil_div(count, channels.lanes << whole_block(channels).group_bits));
+  return channels;
+}
+
+SegmentOperands with_loads(SegmentOperands operands, const Channels& channels) {
+  for (RowSource* source : {&operands.x, &operands.grad}) {
+    const Matrix& matrix = source->matrix;
+    if (channels.lanes == 1 || matrix.column_stride_bytes != size_of(channels.dtype)) continue;
+    const int word = word_bytes_of(matrix.data, matrix.row_stride_bytes, channels.store_bytes);
+    source->load = word == kMaxWordBytes ? RowLoad::kVector : RowLoad::kShiftedVector;
+  }
+  return operands;
+}
+
+SegmentReducePlan::Stage stage(TeamShape team, int items, const Channels& channels) {
+  const int64_t blocks = ceil_div<int64_t>(items, team.items_per_block()) * channels.tiles.value();
+  return {team, items, grid_of(blocks, kTeamThreads)};
+}
+
+// Of one thread. The moments' count takes a word of its own.
+int64_t state_bytes(Reduction reduction, const Channels& channels) {
+  const int value_bytes = size_of(accumulator_of(channels.dtype));
+  const int sums_bytes = channels.lanes * value_bytes;
+  if (reduction == Reduction::kMoments) return 2 * sums_bytes + std::min(sums_bytes, kMaxWordBytes);
+  return reduction == Reduction::kGradSums ? 2 * sums_bytes : sums_bytes;
+}
+
+}  // namespace
+
+CountingSortPlan plan_counting_sort(const IndexList& ids, int entries, int segments) {
+  const int run_entries =
+      round_up(std::max({kMinRunEntries, kEntriesPerCount * segments, entries / kMaxRuns}),
+               kWarpSize * kRowBatch);
+  CountingSortPlan plan{ids, entries, segments, run_entries, ceil_div(entries, run_entries)};
+  plan.grid = grid_of(ceil_div(plan.runs * kWarpSize, kGroupingThreads), kGroupingThreads);
+  return plan;
+}
+
+KeysPlan plan_keys(const IndexList& ids, const IndexList* rows, int entries) {
+  KeysPlan plan{{ids, rows != nullptr ? *rows : IndexList{}}, rows != nullptr ? 2 : 1, entries};
+  plan.grid = grid_of(ceil_div<int64_t>(entries, kGroupingThreads * kRowBatch), kGroupingThreads);
+  return plan;
+}
+
+StartsPlan plan_starts(const Segments& segments) {
+  return {segments, grid_of(segments.count / kGroupingThreads + 1, kGroupingThreads)};
+}
+
+SegmentReducePlan plan_segment_reduce(Reduction reduction, const Segments& segments,
+                                      const SegmentOperands& operands, Dtype dtype, int channels) {
+  SegmentReducePlan plan{reduction, segments};
+  plan.channels = share_channels(dtype, channels);
+  plan.operands = with_loads(operands, plan.channels);
+
+  TeamShape team = whole_block(plan.channels);
+  plan.chunk_bits = team.member_bits + kChunkRowsPerMemberBits;
+  plan.over_chunks = stage(team, segments.entries >> plan.chunk_bits, plan.channels);
+  plan.partials_bytes = (int64_t{plan.over_chunks.grid.blocks} << team.group_bits) *
+                        state_bytes(reduction, plan.channels);
+
+  const int members = segments.entries / segments.count / kSegmentRowsPerMember;
+  team.member_bits = log2_floor(std::clamp(members, 1, team.members()));
+  plan.over_segments = stage(team, segments.count, plan.channels);
+  return plan;
+}
+
+SegmentMapPlan plan_segment_map(RowMap map, const IndexList& ids, int rows,
+                                const SegmentOperands& operands, Dtype dtype, int channels) {
+  SegmentMapPlan plan{map, ids, rows};
+  plan.channels = share_channels(dtype, channels);
+  plan.operands = with_loads(operands, plan.channels);
+  // No thread talks to another, so a tile need not be a power of two.
+  const int groups = ceil_div(channels, plan.channels.lanes);
+  const int tiles = ceil_div(groups, kWarpSize);
+  plan.channels.tiles = FastDivisor(tiles);
+  plan.tile_groups = FastDivisor(ceil_div(groups, tiles));
+  plan.members = kTeamThreads / plan.tile_groups.value();
+  const int64_t row_blocks = ceil_div(rows, plan.members * kRowBatch);
+  plan.grid = grid_of(row_blocks * plan.channels.tiles.value(), kTeamThreads);
+  return plan;
+}
+
+}  // namespace surefoot::kernels

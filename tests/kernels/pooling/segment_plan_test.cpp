@@ -1,0 +1,52 @@
+#include "kernels/pooling/segment_plan.h"
+
+#include <gtest/gtest.h>
+
+namespace surefoot::kernels {
+namespace {
+
+SegmentReducePlan mean_of(int rows, int segments, int channels, int64_t offset_bytes = 0,
+                          int64_t column_stride = 1) {
+  SegmentOperands operands;
+  operands.x.matrix = {reinterpret_cast<const std::byte*>(0x10000 + offset_bytes),
+                       {},
+                       channels * column_stride * 4,
+                       column_stride * 4};
+  return plan_segment_reduce(Reduction::kMean, {segments, rows}, operands, Dtype::kFloat, channels);
+}
+
+TEST(SegmentPlan, ChoosesTheWidestLoadThatIsAligned) {
+  EXPECT_EQ(mean_of(100, 2, 32).operands.x.load, RowLoad::kVector);
+  EXPECT_EQ(mean_of(100, 2, 32, 4).operands.x.load, RowLoad::kShiftedVector);
+  EXPECT_EQ(mean_of(100, 2, 17).operands.x.load, RowLoad::kShiftedVector);
+  EXPECT_EQ(mean_of(100, 2, 32, 0, 2).operands.x.load, RowLoad::kStrided);
+}
+
+TEST(SegmentPlan, TakesOneLaneOnlyBelowAWholeVector) {
+  EXPECT_EQ(mean_of(100, 2, 3).channels.lanes, 1);
+  EXPECT_EQ(mean_of(100, 2, 4).channels.lanes, 4);
+}
+
+TEST(SegmentPlan, TwoLongSegmentsFillTheDeviceThroughTheirChunks) {
+  for (const int channels : {1, 3, 32, 512}) {
+    EXPECT_GE(mean_of(2'000'000, 2, channels).over_chunks.grid.blocks, 3 * 132U) << channels;
+  }
+  EXPECT_GE(plan_counting_sort({}, 2'000'000, 2).grid.blocks, 3 * 132U);
+}
+
+TEST(SegmentPlan, ShortSegmentsGetOneMemberEach) {
+  const SegmentReducePlan::Stage stage = mean_of(2'000'000, 1'000'000, 32).over_segments;
+  EXPECT_EQ(stage.team.members(), 1);
+  EXPECT_EQ(stage.grid.blocks * stage.team.items_per_block(), 1'000'000U);
+}
+
+TEST(SegmentPlan, CountsStaySmallBesideTheIds) {
+  for (const int segments : {1, 8, kMaxCountedSegments}) {
+    const CountingSortPlan plan = plan_counting_sort({}, 1 << 20, segments);
+    EXPECT_GE(plan.runs * plan.run_entries, plan.entries);
+    EXPECT_LE(plan.runs * segments, plan.entries / 4);
+  }
+}
+
+}  // namespace
+}  // namespace surefoot::kernels

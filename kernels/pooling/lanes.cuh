@@ -53,15 +53,20 @@ __device__ __forceinline__ Pack<T, kLanes> load_shifted(const std::byte* address
   return Pack<T, kLanes>::load(&chunk);
 }
 
-// Each lane reads `skip` elements on. A constant folds into the load, so that calls which differ
-// only in it share their address arithmetic.
-template <class T, int kLanes>
+// Lane offsets with a constant stride.
+struct EvenOffsets {
+  int64_t stride_bytes;
+
+  __device__ __forceinline__ int64_t operator[](int lane) const { return lane * stride_bytes; }
+};
+
+template <class T, int kLanes, class Offsets>
 __device__ __forceinline__ Pack<T, kLanes> load_strided(const std::byte* address,
-                                                        int64_t lane_bytes, int skip = 0) {
+                                                        const Offsets& lane_bytes) {
   Pack<T, kLanes> pack;
 #pragma unroll
   for (int i = 0; i < kLanes; ++i)
-    pack[i] = reinterpret_cast<const T*>(address + i * lane_bytes)[skip];
+    pack[i] = *reinterpret_cast<const T*>(i == 0 ? address : address + lane_bytes[i]);
   return pack;
 }
 
@@ -82,9 +87,9 @@ __device__ __forceinline__ void store_words(std::byte* address, const Pack<T, kL
 }  // namespace detail
 
 // Stores adjacent lanes in words of `word_bytes`. If that is one element, they may be strided.
-template <class T, int kLanes>
+template <class T, int kLanes, class Offsets>
 __device__ __forceinline__ void store_lanes(std::byte* address, const Sums<T, kLanes>& sums,
-                                            int word_bytes, int64_t lane_bytes) {
+                                            int word_bytes, const Offsets& lane_bytes) {
   const Pack<T, kLanes> pack = sums.rounded();
   if constexpr (kLanes > 1) {
     if (word_bytes > sizeof(T)) {
@@ -94,7 +99,8 @@ __device__ __forceinline__ void store_lanes(std::byte* address, const Sums<T, kL
     }
   }
 #pragma unroll
-  for (int i = 0; i < kLanes; ++i) *reinterpret_cast<T*>(address + i * lane_bytes) = pack[i];
+  for (int i = 0; i < kLanes; ++i)
+    *reinterpret_cast<T*>(i == 0 ? address : address + lane_bytes[i]) = pack[i];
 }
 
 }  // namespace surefoot::kernels

@@ -51,7 +51,7 @@ class ChannelGroup {
       }
       if (source.load == RowLoad::kStrided) {
         return each([&](const std::byte* at) {
-          return load_strided<T, kLanes>(at, matrix.column_stride_bytes);
+          return load_strided<T, kLanes>(at, EvenOffsets{matrix.column_stride_bytes});
         });
       }
     }
@@ -59,7 +59,8 @@ class ChannelGroup {
   }
 
   __device__ __forceinline__ void store(std::byte* result, int row, const Sum& values) const {
-    store_lanes(result + offset(row) * sizeof(T), values, channels_.store_bytes, sizeof(T));
+    store_lanes(result + offset(row) * sizeof(T), values, channels_.store_bytes,
+                EvenOffsets{sizeof(T)});
   }
 
   __device__ __forceinline__ Sum load_statistic(const std::byte* statistic, int64_t row) const {

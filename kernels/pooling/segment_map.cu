@@ -107,6 +107,8 @@ class NormalizeGradient {
 };
 
 // A block takes consecutive rows, and its members take them in turn. A row with a bad id is NaN.
+// Its registers allow less than half occupancy, but a batch keeps 64 bytes in flight for each
+// thread.
 template <class Group, template <class> class Map>
 __global__ void __launch_bounds__(kTeamThreads, 2)
     map_rows(const __grid_constant__ SegmentMapPlan plan, const FaultSlot fault) {

@@ -48,14 +48,6 @@ SegmentReducePlan::Stage stage(TeamShape team, int items, const Channels& channe
   return {team, items, grid_of(blocks, kTeamThreads)};
 }
 
-// Of one thread. The moments' count takes a word of its own.
-int64_t state_bytes(Reduction reduction, const Channels& channels) {
-  const int value_bytes = size_of(accumulator_of(channels.dtype));
-  const int sums_bytes = channels.lanes * value_bytes;
-  if (reduction == Reduction::kMoments) return 2 * sums_bytes + std::min(sums_bytes, kMaxWordBytes);
-  return reduction == Reduction::kGradSums ? 2 * sums_bytes : sums_bytes;
-}
-
 }  // namespace
 
 CountingSortPlan plan_counting_sort(const IndexList& ids, int entries, int segments) {
@@ -86,8 +78,9 @@ SegmentReducePlan plan_segment_reduce(Reduction reduction, const Segments& segme
   TeamShape team = whole_block(plan.channels);
   plan.chunk_bits = team.member_bits + kChunkRowsPerMemberBits;
   plan.over_chunks = stage(team, segments.entries >> plan.chunk_bits, plan.channels);
-  plan.partials_bytes = (int64_t{plan.over_chunks.grid.blocks} << team.group_bits) *
-                        state_bytes(reduction, plan.channels);
+  plan.partials_bytes =
+      (int64_t{plan.over_chunks.grid.blocks} << team.group_bits) *
+      state_bytes(reduction, plan.channels.lanes * size_of(accumulator_of(dtype)));
 
   const int members = segments.entries / segments.count / kSegmentRowsPerMember;
   team.member_bits = log2_floor(std::clamp(members, 1, team.members()));

@@ -5,6 +5,7 @@
 // reduces every chunk of the sorted order that lies within one segment.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -116,6 +117,13 @@ enum class Reduction {
   kMoments,   // of x, into `mean` and `rstd`
   kGradSums,  // into `grad_sums`
 };
+
+// The size of a thread's state, given that of its lanes in the accumulator type. The moments' count
+// takes a word of its own.
+constexpr int state_bytes(Reduction reduction, int sums_bytes) {
+  if (reduction == Reduction::kMoments) return 2 * sums_bytes + std::min(sums_bytes, kMaxWordBytes);
+  return reduction == Reduction::kGradSums ? 2 * sums_bytes : sums_bytes;
+}
 
 struct SegmentReducePlan {
   Reduction reduction{};

@@ -45,6 +45,8 @@ __device__ __forceinline__ Share share_of_segment(const SegmentReducePlan& plan,
 
 // The first launch has a team for each chunk, and the second one for each segment. The members take
 // the entries in turn, so neighbouring threads read neighbouring rows if the ids came sorted.
+// Its registers allow less than half occupancy, but a batch keeps 64 bytes in flight for each
+// thread.
 template <class Reducer>
 __global__ void __launch_bounds__(kTeamThreads, 2)
     reduce_segments(const __grid_constant__ SegmentReducePlan plan,
@@ -99,8 +101,10 @@ __global__ void __launch_bounds__(kTeamThreads, 2)
   }
 }
 
-template <class Reducer>
+template <Reduction kReduction, class Reducer>
 void launch_stages(const SegmentReducePlan& plan, cudaStream_t stream) {
+  static_assert(sizeof(typename Reducer::State) ==
+                state_bytes(kReduction, sizeof(typename Reducer::Sum)));
   for (const bool over_chunks : {true, false}) {
     const SegmentReducePlan::Stage& stage = over_chunks ? plan.over_chunks : plan.over_segments;
     if (stage.items == 0) continue;
@@ -116,11 +120,11 @@ cudaError_t launch(const SegmentReducePlan& plan, cudaStream_t stream) {
     switch (plan.reduction) {
       case Reduction::kMean:
       case Reduction::kSum:
-        return launch_stages<SumReducer<Group>>(plan, stream);
+        return launch_stages<Reduction::kSum, SumReducer<Group>>(plan, stream);
       case Reduction::kMoments:
-        return launch_stages<MomentsReducer<Group>>(plan, stream);
+        return launch_stages<Reduction::kMoments, MomentsReducer<Group>>(plan, stream);
       case Reduction::kGradSums:
-        return launch_stages<GradSumsReducer<Group>>(plan, stream);
+        return launch_stages<Reduction::kGradSums, GradSumsReducer<Group>>(plan, stream);
     }
   });
   return cudaGetLastError();

@@ -11,7 +11,8 @@ namespace surefoot::kernels {
 // Reduction::kMean and kSum.
 template <class Group>
 struct SumReducer {
-  using State = typename Group::Sum;
+  using Sum = typename Group::Sum;
+  using State = Sum;
   using Value = typename Group::Value;
 
   const SegmentReducePlan& plan;

@@ -6,6 +6,15 @@
 
 namespace surefoot::kernels {
 
+// Keeps a value in its register, where the compiler would otherwise work it out anew at each use.
+__device__ __forceinline__ void keep(unsigned& value) { asm("" : "+r"(value)); }
+
+template <class T>
+__device__ __forceinline__ void keep(const T*& global_address) {
+  asm("" : "+l"(global_address));
+  __builtin_assume(__isGlobal(global_address));
+}
+
 // The types and the loads of one Access.
 template <class T, Access kAccess>
 struct WindowAccess {
@@ -26,18 +35,38 @@ struct WindowAccess {
     return kAccess == Access::kPlanes ? sizeof(T) : layout.columns.source_stride_bytes;
   }
 
-  // The tap that lies `columns` to the right of `address`.
-  __device__ __forceinline__ static Tap load(const WindowLayout& layout, const std::byte* address,
-                                             int columns = 0) {
-    if constexpr (kAccess != Access::kPlanes) address += columns * tap_bytes(layout);
-    if constexpr (kAccess == Access::kPlanes) {
-      return load_strided<T, kLanes>(address, layout.source_lane_bytes, columns);
-    } else if constexpr (kAccess == Access::kVector) {
+  __device__ __forceinline__ static Tap load(const WindowLayout& layout, const std::byte* address) {
+    if constexpr (kAccess == Access::kVector) {
       return Tap::load(address);
     } else if constexpr (kAccess == Access::kShiftedVector) {
       return load_shifted<T, kLanes>(address, layout.source_storage);
     } else {
       return load_strided<T, kLanes>(address, layout.source_lane_bytes);
+    }
+  }
+
+  // Loads the first `count` of neighbouring taps in a row, and leaves the others as they are.
+  template <int kTaps>
+  __device__ __forceinline__ static void load(const WindowLayout& layout, const std::byte* address,
+                                              Index count, Tap (&taps)[kTaps]) {
+    if constexpr (kAccess == Access::kPlanes) {
+      // One address for each lane serves all its taps, through the loads' immediate offsets.
+      const T* lanes[kLanes];
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) {
+        lanes[i] =
+            reinterpret_cast<const T*>(i == 0 ? address : address + layout.source_lane_bytes[i]);
+        keep(lanes[i]);
+      }
+#pragma unroll
+      for (int tap = 0; tap < kTaps && tap < count; ++tap) {
+#pragma unroll
+        for (int i = 0; i < kLanes; ++i) taps[tap][i] = lanes[i][tap];
+      }
+    } else {
+#pragma unroll
+      for (int tap = 0; tap < kTaps && tap < count; ++tap)
+        taps[tap] = load(layout, address + tap * tap_bytes(layout));
     }
   }
 

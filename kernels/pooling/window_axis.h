@@ -19,6 +19,8 @@ enum class Direction { kForward, kBackward };
 // `dividend` is not negative.
 template <class Index>
 SUREFOOT_HOST_DEVICE Index quotient(Index dividend, const FastDivisor& divisor) {
+  // A 64-bit division is a subroutine, and the divisor of most spans is 1.
+  if (sizeof(Index) == 8 && divisor.value() == 1) return dividend;
   return static_cast<Index>(divisor.divide(static_cast<std::make_unsigned_t<Index>>(dividend)));
 }
 

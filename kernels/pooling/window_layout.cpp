@@ -84,11 +84,20 @@ Repeat repeat_along(const Dim& dim) {
 
 // Gives each thread neighbouring elements of `repeat`.
 void take_adjacent_lanes(WindowLayout& layout, Repeat& repeat) {
-  repeat.step = layout.lanes;
-  repeat.last = repeat.groups - layout.lanes;
-  repeat.groups = ceil_div<int64_t>(repeat.groups, layout.lanes);
-  layout.source_lane_bytes = repeat.source_stride_bytes;
-  layout.target_lane_bytes = repeat.target_stride_bytes;
+  repeat.step = std::min<int64_t>(layout.lanes, repeat.groups);
+  repeat.last = repeat.groups - repeat.step;
+  repeat.groups = ceil_div(repeat.groups, repeat.step);
+  for (int64_t lane = 0; lane < layout.lanes; ++lane) {
+    const int64_t position = std::min(lane, repeat.step - 1);
+    layout.source_lane_bytes[lane] = position * repeat.source_stride_bytes;
+    layout.target_lane_bytes[lane] = position * repeat.target_stride_bytes;
+  }
+}
+
+bool are_adjacent(const WindowLayout& layout, const std::array<int64_t, kMaxLanes>& lane_bytes) {
+  const int element_bytes = size_of(layout.dtype);
+  return lane_bytes[1] == element_bytes &&
+         lane_bytes[layout.lanes - 1] == kMaxWordBytes - element_bytes;
 }
 
 // The widest word that divides the address of every thread's first lane.
@@ -106,16 +115,14 @@ int word_bytes(const WindowLayout& layout, const void* base, int64_t WindowAxis:
 }
 
 int store_bytes(const WindowLayout& layout) {
-  if (layout.lanes == 1 || layout.target_lane_bytes != size_of(layout.dtype)) {
-    return size_of(layout.dtype);
-  }
+  if (!are_adjacent(layout, layout.target_lane_bytes)) return size_of(layout.dtype);
   return word_bytes(layout, layout.target, &WindowAxis::target_stride_bytes,
                     &Repeat::target_stride_bytes);
 }
 
 Access access_of(const WindowLayout& layout) {
   const int element_bytes = size_of(layout.dtype);
-  if (layout.source_lane_bytes == element_bytes) {
+  if (are_adjacent(layout, layout.source_lane_bytes)) {
     const int word = word_bytes(layout, layout.source, &WindowAxis::source_stride_bytes,
                                 &Repeat::source_stride_bytes);
     return word == kMaxWordBytes ? Access::kVector : Access::kShiftedVector;
@@ -148,7 +155,7 @@ bool is_narrow(const WindowLayout& layout) {
 // the batch can supply the lanes, neighbouring threads store neighbouring channels instead.
 bool prefers_batch_lanes(const WindowLayout& layout, int lanes) {
   const int64_t channels = layout.minor.groups;
-  if (channels < lanes) return true;
+  if (channels < lanes) return layout.major.groups > channels;
   return layout.minor_is_innermost && layout.major.groups >= lanes &&
          word_bytes_of(channels * size_of(layout.dtype)) < kMaxWordBytes / 2;
 }
@@ -192,8 +199,8 @@ WindowLayout lay_out(const AveragePool& pool) {
   layout.minor_is_innermost =
       (forward ? channels.source_stride_bytes : channels.target_stride_bytes) == element_bytes;
   const bool is_signal = is_trivial(axes[0]) && is_trivial(axes[1]) && axes[2].targets > 1;
-  if (is_signal && channels.size >= lanes && channels.size % lanes == 0 &&
-      axes[1].extents[int64_t{0}].size() == 1) {
+  const bool channels_fill_lanes = channels.size % lanes == 0 || channels.size > 4 * lanes;
+  if (is_signal && channels_fill_lanes && axes[1].extents[int64_t{0}].size() == 1) {
     axes[1] = identity_axis(std::exchange(batch, {}));
   } else if (!layout.minor_is_innermost) {
     merge_if_dense(channels, batch);
@@ -204,7 +211,8 @@ WindowLayout lay_out(const AveragePool& pool) {
   layout.columns = axes[2];
   layout.minor = repeat_along(channels);
   layout.major = repeat_along(batch);
-  if (std::max(channels.size, batch.size) < lanes) return layout;
+  // Past four copies of each plane, one lane does less work, even in 64 bits.
+  if (4 * std::max(channels.size, batch.size) < lanes) return layout;
   const WindowLayout wide = with_lanes(layout);
   return is_narrow(wide) ? wide : layout;
 }

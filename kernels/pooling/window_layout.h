@@ -41,6 +41,8 @@ enum class Access {
   kScalar,         // one lane and 64-bit arithmetic: any pool at all
 };
 
+inline constexpr int kMaxLanes = kMaxWordBytes / 2;
+
 // The batch or the channels: a dimension along which the pool is repeated. Group g of lanes
 // starts at min(g * step, last), so a last group that would stick out is pulled back and overlaps
 // the one before it. Threads that overlap store the same bits.
@@ -79,8 +81,9 @@ struct WindowLayout {
   Repeat minor, major;
   bool minor_is_innermost = false;  // neighbouring threads take it, and not neighbouring columns
   int lanes = 1;
-  int64_t source_lane_bytes = 0;
-  int64_t target_lane_bytes = 0;
+  // Each lane's offset from the first. If there are fewer planes than lanes, the last one repeats.
+  std::array<int64_t, kMaxLanes> source_lane_bytes{};
+  std::array<int64_t, kMaxLanes> target_lane_bytes{};
   int store_bytes = 0;  // the widest word in which a thread may store its lanes
   Dtype dtype{};
   Access access = Access::kScalar;

@@ -21,10 +21,12 @@ constexpr int64_t kWideStep = 6;
 // final sum, and the fewest for which a second launch does.
 constexpr int64_t kTapsPerMember = 12;
 constexpr int64_t kTapsPerPart = 32;
+// Below this many taps, a window is shared only to make loads coalesce.
+constexpr int64_t kLargeWindowTaps = 48;
 constexpr int kMaxParts = 256;
 // A row mean's thread takes at least this many bytes, and at most this many if the device is idle.
 constexpr int64_t kMinRowShareBytes = 48;
-constexpr int64_t kMaxRowShareBytes = 1024;
+constexpr int64_t kMaxRowShareBytes = 256;
 
 // A thread has 16 bytes or more in flight, so half of the resident threads saturate memory.
 int64_t enough_threads(const DeviceLimits& limits) { return limits.resident_threads() / 2; }
@@ -52,8 +54,9 @@ int ring_rows(const WindowLayout& layout) {
 
 int64_t strip_rows(const WindowLayout& layout, int ring, const DeviceLimits& limits) {
   const int64_t rows = layout.rows.targets;
-  const int64_t longest =
-      ring == 0 ? kDisjointStripRows : std::max<int64_t>(kOverlappingStripRows, 2 * ring);
+  const int64_t longest = ring == 0 && layout.lanes > 1
+                              ? kDisjointStripRows
+                              : std::max<int64_t>(kOverlappingStripRows, 2 * ring);
   // A small pool is bound by latency: cut it finer, until every multiprocessor has a warp.
   const int64_t wanted = ceil_div<int64_t>(limits.multiprocessors * kWarpSize,  //
                                            threads_per_row(layout));
@@ -75,7 +78,7 @@ WalkPlan plan_walk(const WindowLayout& layout, const DeviceLimits& limits) {
   const bool forward = layout.direction == Direction::kForward;
   const int64_t width = layout.columns.taps.longest();
   if (!forward) plan.tap_weight = Real(1 / layout.divisor.as<double>());
-  plan.batch_taps = std::min<int64_t>(width, kTapBatch);
+  plan.widest_row = width;
   plan.one_batch =
       width <= kTapBatch && is_trivial(layout.depth) && (forward || !layout.divisors_differ);
 
@@ -106,6 +109,7 @@ std::optional<TeamPlan> plan_teams(const WindowLayout& layout, const DeviceLimit
   int bits =
       has_wide_planar_steps(layout) ? log2_floor(std::min<int64_t>(width / 2, kWarpSize)) : 0;
   const int64_t taps = width * height * layout.depth.taps.longest();
+  if (bits == 0 && taps < kLargeWindowTaps) return std::nullopt;
   const int64_t threads = threads_per_row(layout) * layout.rows.targets;
   const auto pays_to_double = [&](int64_t taps_each) {
     return (threads << bits) < enough_threads(limits) && (taps >> (bits + 1)) >= taps_each &&

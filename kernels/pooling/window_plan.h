@@ -29,10 +29,10 @@ struct WalkPlan {
   int64_t threads = 0;
   int64_t strip_rows = 1;
   Real tap_weight;         // backward, the reciprocal of layout.divisor if there is one
-  int batch_taps = 1;      // the most that any batch holds
+  int64_t widest_row = 1;  // the most taps that any target has in a row
   bool one_batch = false;  // a row's sum is one batch, with the same weights in every row
   int ring_rows = 0;       // a power of two, or 0 for no ring
-  int shared_bytes = 0;
+  int shared_bytes = 0;    // the same
   Grid grid;
 };
 

@@ -79,8 +79,10 @@ class TeamWindow {
 };
 
 // blockIdx.y is the part. With `kFromParts`, this is the second launch, which adds the parts up.
+// Its registers allow less than half occupancy, but a batch keeps 48 bytes in flight for each
+// thread.
 template <class A, bool kFromParts>
-__global__ void __launch_bounds__(kTeamThreads, 3)
+__global__ void __launch_bounds__(kTeamThreads, 2)
     sum_windows_in_teams(const __grid_constant__ TeamPlan plan) {
   using Index = typename A::Index;
   using Sum = typename A::Sum;

@@ -30,7 +30,7 @@ class RowSummer {
     Sum sum{};
     const std::byte* address = corner_ + A::bytes(row, layout_.rows.source_stride_bytes);
     if constexpr (kOneBatch) {
-      add_batch(sum, address, columns_.size(), weights_);
+      add_batch(sum, address, 0, weights_);
     } else {
 #pragma unroll 1
       for (Index slice = slices_.begin; slice < slices_.end; ++slice) {
@@ -68,29 +68,26 @@ class RowSummer {
 #pragma unroll
     for (int i = 0; i < kTapBatch; ++i) weights[i] = weights_[i];
 #pragma unroll 1
-    for (Index column = columns_.begin;;) {
+    for (Index tap = 0;;) {
 #pragma unroll
       for (Value& weight : weights) weight *= row_weight;
-      add_batch(sum, address, columns_.end - column, weights);
-      column += kTapBatch;
-      if (column >= columns_.end) break;
+      add_batch(sum, address, tap, weights);
+      tap += kTapBatch;
+      if (tap >= columns_.size()) break;
       address += kTapBatch * A::tap_bytes(layout_);
-      weigh_columns(column, weights);
+      weigh_columns(columns_.begin + tap, weights);
     }
   }
 
   // A missing tap reads as zero, so threads at an edge keep in step with the rest of their warp.
-  __device__ __forceinline__ void add_batch(Sum& sum, const std::byte* address, Index count,
+  __device__ __forceinline__ void add_batch(Sum& sum, const std::byte* address, Index first,
                                             const Weights& weights) const {
     typename A::Tap taps[kTapBatch] = {};
-#pragma unroll
-    for (int i = 0; i < kTapBatch; ++i) {
-      if (i < count) taps[i] = A::load(layout_, address, i);
-    }
+    A::load(layout_, address, columns_.size() - first, taps);
     sum.add(taps[0], weights[0]);
 #pragma unroll
     for (int i = 1; i < kTapBatch; ++i) {
-      if (i >= plan_.batch_taps) break;
+      if (first + i >= Index(plan_.widest_row)) break;
       sum.add(taps[i], weights[i]);
     }
   }
@@ -103,45 +100,55 @@ class RowSummer {
   Weights weights_;          // of the first batch
 };
 
-// A thread's last few row sums. No other thread reads them, so there are no barriers. The block's
-// threads hold neighbouring words, so there are no bank conflicts.
+// A thread's last few row sums, as [row][warp][word][lane] in shared memory. No other thread reads
+// them, so there are no barriers, and a warp's words are adjacent, so there are no bank conflicts.
 template <class Sum>
 class Ring {
  public:
-  __device__ __forceinline__ explicit Ring(int rows) : mask_(rows - 1) {}
+  __device__ __forceinline__ explicit Ring(const WalkPlan& plan)
+      : row_bytes_(blockDim.x * sizeof(Sum)), mask_(plan.shared_bytes - 1) {
+    const unsigned lane = threadIdx.x % kWarpSize;
+    own_ = (threadIdx.x - lane) * sizeof(Sum) + lane * sizeof(Word);
+    keep(own_);
+    keep(row_bytes_);
+    keep(mask_);
+  }
 
-  __device__ __forceinline__ Sum get(int row) const {
+  __device__ __forceinline__ Sum get(unsigned row) const {
     Word words[kWords];
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) words[i] = *word(row, i);
+    for (int i = 0; i < kWords; ++i) words[i] = slot(row)[i * kWarpSize];
     Sum sum;
     memcpy(&sum, words, sizeof(sum));
     return sum;
   }
 
-  __device__ __forceinline__ void put(int row, const Sum& sum) {
+  __device__ __forceinline__ void put(unsigned row, const Sum& sum) {
     Word words[kWords];
     memcpy(words, &sum, sizeof(sum));
 #pragma unroll
-    for (int i = 0; i < kWords; ++i) *word(row, i) = words[i];
+    for (int i = 0; i < kWords; ++i) slot(row)[i * kWarpSize] = words[i];
   }
 
  private:
   using Word = WordOf<alignof(Sum)>;
   static constexpr int kWords = sizeof(Sum) / sizeof(Word);
 
-  __device__ __forceinline__ Word* word(int row, int i) const {
+  __device__ __forceinline__ Word* slot(unsigned row) const {
     extern __shared__ uint4 rings[];
-    return reinterpret_cast<Word*>(rings) + ((row & mask_) * kWords + i) * blockDim.x + threadIdx.x;
+    return reinterpret_cast<Word*>(reinterpret_cast<std::byte*>(rings) +
+                                   ((row * row_bytes_ + own_) & mask_));
   }
 
-  int mask_;
+  unsigned row_bytes_;
+  unsigned mask_;
+  unsigned own_;  // this thread's offset in a row
 };
 
-// The blocks that a multiprocessor must hold. Eight is half occupancy. The other kernels would
-// spill in that many registers, and have three taps of 16 bytes in flight for each thread.
+// The blocks that a multiprocessor must hold, where eight is half occupancy. Eight lanes, or a loop
+// over batches, would spill in so few registers; a batch keeps 48 bytes in flight for each thread.
 template <class A, bool kOneBatch>
-constexpr int kMinBlocks = kOneBatch && sizeof(typename A::Index) == 4 ? 8 : 5;
+constexpr int kMinBlocks = kOneBatch ? (A::kLanes < kMaxLanes ? 8 : 7) : 5;
 
 template <class A, bool kOneBatch>
 __global__ void __launch_bounds__(kWalkThreads, kMinBlocks<A, kOneBatch>)
@@ -173,7 +180,7 @@ __global__ void __launch_bounds__(kWalkThreads, kMinBlocks<A, kOneBatch>)
     divisor = A::extent(layout.depth, slice) * A::extent(layout.columns, column);
   }
 
-  Ring<Sum> ring(plan.ring_rows);
+  Ring<Sum> ring(plan);
   Index ring_end = 0;  // the ring holds the source rows just before this one
 #pragma unroll 1
   for (Index row = first_row; row < end_row; ++row) {

@@ -131,7 +131,7 @@ def random_pools(draw):
 @given(
     pool_and_sizes=random_pools(),
     batch=st.sampled_from([(), (1,), (2,), (9,)]),
-    channels=st.sampled_from([1, 3, 8, 10, 12, 17, 24]),
+    channels=st.sampled_from([1, 2, 3, 8, 10, 12, 17, 24]),
     layout=st.sampled_from(list(LAYOUTS)),
     gradient_layout=st.sampled_from([None, *LAYOUTS]),
     dtype=st.sampled_from(DTYPES),
@@ -162,6 +162,8 @@ LARGE = {
     "gaps": ((2, 64, 37, 41), sliding(2, 3)),
     "volume": ((1, 16, 6, 30, 30), sliding(3, (2, 1, 1), 1, count_include_pad=False)),
     "signal": ((5, 24, 1201), sliding(3, 1, 1)),
+    "three_planes": ((1, 3, 150, 151), sliding(3, 2, 1)),
+    "one_plane_in_parts": ((1, 1, 401, 399), adaptive(2)),
     "one_plane": ((1, 1, 150, 151), sliding(3, 1, 1)),
     "adaptive_narrow": ((2, 64, 47, 45), adaptive((31, 37))),
     "adaptive_wide": ((2, 19, 47, 61), adaptive((4, 5))),

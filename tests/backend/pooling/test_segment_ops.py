@@ -279,6 +279,25 @@ def test_deferred_mode_never_waits_and_leaves_bad_rows_nan(segments):
     assert_close(normalized.cpu()[good], plain_norm(x[good], ids[good], segments))
 
 
+@pytest.mark.parametrize("segments", [3, 300])
+def test_graph_replay_reads_new_ids_and_checks_them(segments):
+    x, ids = torch.randn(900, 8), torch.randint(segments, (900,))
+    on_cuda, static_ids = x.cuda(), torch.zeros_like(ids).cuda()
+    surefoot.segment_mean(on_cuda, static_ids, segments)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = surefoot.segment_mean(on_cuda, static_ids, segments)
+
+    static_ids.copy_(ids)
+    graph.replay()
+    assert_close(result, plain_mean(x.double(), ids, segments))
+
+    static_ids[5] = 777
+    graph.replay()
+    with pytest.raises(RuntimeError, match="777"):
+        surefoot.check()
+
+
 def test_ids_on_the_cpu_move_with_a_warning():
     x, ids = torch.randn(40, 8), torch.randint(3, (40,))
     with pytest.warns(surefoot.DeviceMixWarning):

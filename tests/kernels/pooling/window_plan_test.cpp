@@ -100,6 +100,14 @@ TEST(WindowLayout, ChoosesTheWidestAccessThatIsAligned) {
   EXPECT_EQ((Case{8, 67, axis, Format::kChannelsLast}.access()), Access::kStrided);
 }
 
+TEST(WindowLayout, RepeatsAFewPlanesToFillTheLanes) {
+  const WindowLayout rgb = lay_out(Case{1, 3, sliding(56, 2, 2), Format::kChannelsLast}.pool());
+  EXPECT_EQ(rgb.access, Access::kStrided);
+  EXPECT_EQ(rgb.source_lane_bytes, (std::array<int64_t, 8>{0, 2, 4, 4, 4, 4, 4, 4}));
+  EXPECT_EQ((Case{1, 2, sliding(56, 2, 2)}.access()), Access::kPlanes);
+  EXPECT_EQ((Case{1, 1, sliding(56, 2, 2)}.access()), Access::kScalar);
+}
+
 TEST(WindowLayout, TakesTheWidePathOnlyIfAPositionOrAStrideNeedsIt) {
   EXPECT_EQ((Case{4096, 256, sliding(64, 2, 2)}.access()), Access::kPlanes);  // 2^32 elements
   EXPECT_EQ((Case{1, 8, sliding(40'000, 2, 2)}.access()), Access::kScalar);

@@ -154,7 +154,7 @@ struct Kernel<kBody, Schema, void (*)(Call&, Params...), Result(Args...)> {
     };
     if constexpr (kIsOneOf<Result, Tensor>) {
       return result.template operator()<0>();
-    } else {
+    } else if constexpr (!std::is_void_v<Result>) {
       return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
         return Result(result.template operator()<kIndex>()...);
       }(std::make_index_sequence<std::tuple_size_v<Result>>{});

@@ -42,16 +42,6 @@ std::string headline(const Bounds& bounds, int64_t value) {
   }
 }
 
-std::string place(const Suspect& suspect) {
-  std::ostringstream text;
-  text << suspect.op << " on " << c10::getDtypeNames(suspect.dtype).first
-       << c10::IntArrayRef(suspect.sizes) << " (" << suspect.device;
-  if (const char* rank = std::getenv("RANK")) text << ", rank " << rank;
-  text << ")";
-  if (const std::string site = suspect.site.describe(); !site.empty()) text << ", " << site;
-  return text.str();
-}
-
 std::string census(const Suspect::List& list, const FaultReport& report,
                    c10::IntArrayRef position) {
   const Bounds& bounds = list.bounds;
@@ -113,13 +103,23 @@ std::string hint(const Bounds& bounds, const FaultReport& report) {
 
 }  // namespace
 
+std::string describe_call(const Suspect& suspect) {
+  std::ostringstream text;
+  text << suspect.op << " on " << c10::getDtypeNames(suspect.dtype).first << " "
+       << c10::IntArrayRef(suspect.sizes) << " (" << suspect.device;
+  if (const char* rank = std::getenv("RANK")) text << ", rank " << rank;
+  text << ")";
+  if (const std::string site = suspect.site.describe(); !site.empty()) text << ", " << site;
+  return text.str();
+}
+
 Fault describe(const Suspect& suspect, const FaultReport& report) {
   const Suspect::List& list = suspect.lists[report.list];
   const Bounds& bounds = list.bounds;
   Fault fault{"",          suspect.op, report.first_value * bounds.row_elements,
               bounds.size, bounds.dim, unravel(report.first_position, list.sizes)};
 
-  fault.message = headline(bounds, fault.value) + "\n  " + place(suspect);
+  fault.message = headline(bounds, fault.value) + "\n  " + describe_call(suspect);
   if (bounds.role == Role::kMaskCount) return fault;
   fault.message += "\n  " + census(list, report, fault.position);
   if (const std::string advice = hint(bounds, report); !advice.empty()) {

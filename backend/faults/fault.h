@@ -62,7 +62,10 @@ struct Fault {
   std::vector<int64_t> position;
 };
 
-// Takes the GIL to name the call site.
+// "aten::index on float32[600, 80] (cuda:0), called at matcher.py:112". Takes the GIL.
+std::string describe_call(const Suspect& suspect);
+
+// Takes the GIL too.
 Fault describe(const Suspect& suspect, const kernels::FaultReport& report);
 
 }  // namespace surefoot::backend

@@ -1,0 +1,86 @@
+#include <ATen/ops/aminmax.h>
+#include <ATen/ops/nonzero.h>
+#include <c10/cuda/CUDAGraphsC10Utils.h>
+
+#include <limits>
+
+#include "backend/preconditions/ops.h"
+
+namespace surefoot::backend::checked {
+namespace {
+
+// Hands the call to stock, and says whether it can be checked first. The CPU's kernels throw.
+bool checks(Call& call, const Tensor& self) {
+  call.leave_to_stock();
+  return !call.on_cpu() && self.numel() != 0 &&
+         c10::cuda::currentStreamCaptureStatusMayInitCtx() == c10::cuda::CaptureStatus::None;
+}
+
+template <class... Parts>
+[[noreturn]] void fail(const Call& call, const Tensor& tensor, const Parts&... headline) {
+  const Suspect suspect{
+      call.name(), call.device(),   tensor.scalar_type(), c10::DimVector(tensor.sizes()),
+      {},          CallSite::here()};
+  C10_THROW_ERROR(Error, c10::str(headline..., "\n  ", describe_call(suspect)));
+}
+
+// Every element must be in [low, high]. A NaN is not.
+void require_within(const Call& call, const Tensor& values, double low, double high,
+                    const char* rule) {
+  const auto [least, most] = at::aminmax(values);
+  if (least.item<double>() >= low && most.item<double>() <= high) return;
+  const Tensor on_host = values.cpu().to(at::kDouble);
+  const Tensor is_bad = on_host.ge(low).logical_and(on_host.le(high)).logical_not();
+  const Tensor position = at::nonzero(is_bad)[0].contiguous();
+  const Tensor bad = on_host.masked_select(is_bad);
+  fail(call, values, rule, ", but ", bad.numel(), " of ", values.numel(), " are not; the first is ",
+       bad[0].item<double>(), ", at position ",
+       at::IntArrayRef(position.const_data_ptr<int64_t>(), position.numel()));
+}
+
+}  // namespace
+
+void assert_async(Call& call, const Tensor& self) {
+  assert_async_with_message(call, self, "Expected Tensor with single nonzero value, but got zero");
+}
+
+void assert_async_with_message(Call& call, const Tensor& self, std::string_view assert_msg) {
+  if (checks(call, self) && self.numel() == 1 && !self.is_nonzero()) fail(call, self, assert_msg);
+}
+
+void multinomial(Call& call, const Tensor& self, const c10::SymInt& /*num_samples*/,
+                 bool /*replacement*/, const std::optional<at::Generator>& /*generator*/) {
+  if (!checks(call, self) || !self.is_floating_point() || self.dim() == 0) return;
+  require_within(call, self, 0, std::numeric_limits<double>::max(),
+                 "probability tensor contains either `inf`, `nan` or element < 0: weights must be "
+                 "finite and not negative");
+  const auto [largest, row] = self.amax(-1).reshape({-1}).min(0);
+  if (largest.item<double>() > 0) return;
+  fail(call, self,
+       "invalid multinomial distribution (sum of probabilities <= 0): every weight in "
+       "row ",
+       row.item<int64_t>(), " is 0");
+}
+
+void binary_cross_entropy(Call& call, const Tensor& self, const Tensor& target,
+                          const std::optional<Tensor>& /*weight*/, int64_t /*reduction*/) {
+  if (!checks(call, self) || !self.is_floating_point() || target.numel() == 0) return;
+  require_within(call, self, 0, 1,
+                 "all elements of input should be between 0 and 1 (for logits, use "
+                 "binary_cross_entropy_with_logits)");
+  require_within(call, target, 0, 1, "all elements of target should be between 0 and 1");
+}
+
+void repeat_interleave(Call& call, const Tensor& repeats,
+                       const std::optional<c10::SymInt>& output_size) {
+  if (!checks(call, repeats) || !c10::isIntegralType(repeats.scalar_type(), false)) return;
+  require_within(call, repeats, 0, std::numeric_limits<double>::max(),
+                 "repeats can not be negative: all should be 0 or more");
+  if (!output_size.has_value()) return;
+  const auto total = repeats.sum().item<int64_t>();
+  if (total == output_size->expect_int()) return;
+  fail(call, repeats, "output_size is ", output_size->expect_int(), ", but the repeats add up to ",
+       total);
+}
+
+}  // namespace surefoot::backend::checked

@@ -4,6 +4,7 @@
 #include <ATen/ops/index_fill_ops.h>
 #include <ATen/ops/index_put_ops.h>
 #include <ATen/ops/index_reduce_ops.h>
+#include <ATen/ops/masked_fill_ops.h>
 #include <ATen/ops/masked_scatter_ops.h>
 #include <ATen/ops/put_ops.h>
 #include <ATen/ops/scatter_add_ops.h>
@@ -35,6 +36,8 @@ TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
   bind<backend::scatter_add, ops::scatter_add, ops::scatter_add_, ops::scatter_add_out>(m);
   bind<backend::scatter_reduce, ops::scatter_reduce_two, ops::scatter_reduce__two,
        ops::scatter_reduce_two_out>(m);
+  bind<backend::masked_fill, ops::masked_fill__Scalar>(m);
+  bind<backend::masked_fill_tensor, ops::masked_fill__Tensor>(m);
   bind<backend::masked_scatter, ops::masked_scatter, ops::masked_scatter_, ops::masked_scatter_out>(
       m);
 }

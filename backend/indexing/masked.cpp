@@ -72,4 +72,17 @@ void masked_scatter(Call& call, const Tensor& self, const Index& mask, const Ten
   overwrite(call, initial, selection, Dense::unflattened(values, selection.sizes));
 }
 
+// Stock's kernel is safe and at the memory limit. These are bound only for the device mix rule, on
+// which the backward pass of masked_scatter depends.
+
+void masked_fill(Call& call, const Tensor& /*self*/, const Index& /*mask*/,
+                 const Scalar& /*value*/) {
+  call.decline();
+}
+
+void masked_fill_tensor(Call& call, const Tensor& /*self*/, const Index& /*mask*/,
+                        const Value& /*value*/) {
+  call.decline();
+}
+
 }  // namespace surefoot::backend

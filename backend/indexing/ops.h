@@ -56,6 +56,8 @@ void scatter_reduce(Call& call, const Tensor& self, int64_t dim, const Index& in
 // masked.cpp
 void masked_select(Call& call, const Tensor& self, const Index& mask);
 void masked_scatter(Call& call, const Tensor& self, const Index& mask, const Tensor& source);
+void masked_fill(Call& call, const Tensor& self, const Index& mask, const Scalar& value);
+void masked_fill_tensor(Call& call, const Tensor& self, const Index& mask, const Value& value);
 
 // embedding.cpp
 void embedding(Call& call, const Tensor& weight, const Index& indices, const SymInt& padding_idx,

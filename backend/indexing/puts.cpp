@@ -44,7 +44,7 @@ void index_put(Call& call, const Tensor& self, const Indices& indices, const Val
       warn_if_expanded(call);
       at::assert_no_partial_overlap(output, masked->lists.front().index);
       at::assert_no_overlap(output, values);
-      const Tensor value = has_own_type ? within_reach(call, values).view({})
+      const Tensor value = has_own_type ? within_reach(call, values).squeeze()
                                         : constant(values.item(), self.scalar_type());
       return overwrite(call, self, *masked, value);
     }

@@ -1,6 +1,10 @@
 #include "backend/indexing/subscripts.h"
 
+#include <ATen/ExpandUtils.h>
+#include <c10/util/strides.h>
+
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "backend/indexing/mask.h"
@@ -58,13 +62,20 @@ bool are_adjacent(const Subscripts& subscripts) {
          }) == subscripts.end();
 }
 
-c10::DimVector index_strides(const Selection& selection, const Selection::List& list) {
-  c10::DimVector strides(selection.rank(), 0);
-  for (int64_t d = 0; d < list.index.dim(); ++d) {
-    if (list.index.size(d) == 1) continue;
-    strides[list.end_axis - list.index.dim() + d] = list.index.stride(d);
+// The strides that stock's indices have over `shape` when its kernel gets them: broadcast, widened
+// to int64, and made contiguous unless they all agree.
+c10::DimVector stock_index_strides(const Selection& selection, at::IntArrayRef shape) {
+  c10::DimVector common;
+  for (const Selection::List& list : selection.lists) {
+    const Tensor index = list.index.expand(shape);
+    const bool is_repacked =
+        !list.trusted && index.scalar_type() == at::kInt && !index.is_non_overlapping_and_dense();
+    const c10::DimVector strides(is_repacked ? at::infer_dense_strides(shape, index.strides())
+                                             : index.strides().vec());
+    if (!common.empty() && strides != common) return c10::contiguous_strides(shape);
+    common = strides;
   }
-  return strides;
+  return common;
 }
 
 }  // namespace
@@ -120,12 +131,23 @@ c10::DimVector result_strides(const Selection& selection) {
   const auto is_plain = [](const Selection::List& list) { return list.index.is_contiguous(); };
   if (selection.table.is_contiguous() && std::ranges::all_of(selection.lists, is_plain)) return {};
 
-  c10::SmallVector<c10::DimVector, 2> guides{selection.table_strides};
-  const c10::DimVector first = index_strides(selection, selection.lists.front());
-  const auto steps_alike = [&](const Selection::List& list) {
-    return index_strides(selection, list) == first;
-  };
-  if (std::ranges::all_of(selection.lists, steps_alike)) guides.push_back(first);
+  const int64_t end_axis = selection.lists.front().end_axis;
+  int64_t index_rank = 0;
+  for (const Selection::List& list : selection.lists) {
+    index_rank = std::max(index_rank, list.index.dim());
+  }
+  const int64_t first_axis = end_axis - index_rank;
+  std::array guides{selection.table_strides, c10::DimVector(selection.rank(), 0)};
+  std::ranges::copy(stock_index_strides(
+                        selection, at::IntArrayRef(selection.sizes).slice(first_axis, index_rank)),
+                    guides[1].begin() + first_axis);
+
+  for (int64_t d = 0; d < selection.rank() && index_rank > 0; ++d) {
+    // Along the table's axes of size 1, the indices keep the strides that reshape() gave them.
+    if (selection.sizes[d] != 1 || (d >= first_axis && d < end_axis)) continue;
+    guides[1][d] = d < first_axis ? guides[1][first_axis] * selection.sizes[first_axis]
+                                  : guides[1][end_axis - 1];
+  }
 
   // Whether `inner` should move outside `outer`: positive if so, negative if not, 0 if unknown.
   const auto compare = [&](int64_t inner, int64_t outer) {

@@ -1,0 +1,229 @@
+"""Deferred checks. On the simulator, work runs only when something waits for it."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import surefoot
+import surefoot_simulator
+from support import assert_mentions, run_python, served
+
+
+@pytest.fixture(autouse=True)
+def deferred():
+    surefoot.enable("deferred")
+    with surefoot_simulator.lazy():
+        yield
+    surefoot.check()
+    surefoot.disable()
+
+
+@pytest.fixture
+def x():
+    return torch.arange(10.0).cuda()
+
+
+def index(*values, device="cuda"):
+    return torch.tensor(values).to(device)
+
+
+def late(value):
+    return pytest.raises(RuntimeError, match=f"^index {value} is out of bounds")
+
+
+def test_the_error_comes_late_but_names_the_line(x):
+    result, line = x[index(1, 12)], sys._getframe().f_lineno
+    with late(12) as caught:
+        surefoot.check()
+    assert not isinstance(caught.value, IndexError)
+    assert_mentions(caught.value, f"test_deferred.py:{line}")
+    torch.testing.assert_close(result.cpu(), torch.tensor([1, float("nan")]), equal_nan=True)
+
+
+def test_a_bad_integer_lane_is_zero(x):
+    result = x.long()[index(3, 12)]
+    with late(12):
+        surefoot.check()
+    assert result.tolist() == [3, 0]
+
+
+@pytest.mark.parametrize(("mode", "waits"), [("strict", 3), ("deferred", 0)])
+def test_only_strict_mode_waits(x, mode, waits):
+    good = index(1, 2)
+    x[good]  # the first call on a device sets up its slots
+    with surefoot.guard(mode), surefoot_simulator.counting() as counts:
+        x[good] = x[good] + x.index_add(0, good, x[:2])[:2]
+        x[x > 3] = 0.0
+    assert counts.host_waits == (waits if surefoot_simulator.active() else 0)
+
+
+@pytest.mark.parametrize(
+    "observe",
+    [
+        lambda x: x.cpu(),
+        lambda x: x[0].item(),
+        lambda x: x[x > 0],
+        lambda x: torch.cuda.synchronize() or torch.cat([x, x]).gather(0, x[:1].long()),
+        lambda x: torch.optim.SGD([x.requires_grad_()]).step(),
+        lambda x: surefoot.disable(),
+    ],
+    ids=["copy", "item", "mask", "later_op", "optimizer", "disable"],
+)
+def test_where_a_fault_surfaces(x, observe):
+    x[index(10)]
+    with late(10):
+        observe(x)
+
+
+def test_optimizer_never_sees_a_poisoned_gradient():
+    table = torch.nn.Embedding(4, 3).cuda()
+    before, optimizer = table.weight.detach().cpu(), torch.optim.SGD(table.parameters(), lr=1)
+    tokens = index(1, 4)
+    with late(4) as caught:
+        table(tokens).sum().square().backward()
+        optimizer.step()
+    assert caught.value.op == "aten::embedding"
+    surefoot.check()  # the backward pass met the same index, but that is not a second error
+    assert torch.equal(table.weight.cpu(), before)
+
+
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
+def test_a_backward_pass_is_its_callers(x, mode):
+    chosen = index(1, 2)
+    loss = x.requires_grad_().index_select(0, chosen).sum()
+    chosen.data[0] = 77
+    with late(77) as caught, surefoot.guard(mode):
+        loss.backward()
+    assert_mentions(caught.value, "IndexSelectBackward0")
+    assert isinstance(caught.value, surefoot.BoundsError) == (mode == "strict")
+
+
+def test_a_good_write_behind_a_bad_one_is_kept(x):
+    bad, good = torch.full((500,), 10).cuda(), torch.full((500,), 3).cuda()
+    # On a GPU the fault may surface as early as the second write, which then never starts.
+    with late(10):
+        x[bad] = -1.0
+        x[good] = -2.0
+        surefoot.check()
+    assert x[3].item() == -2 or not surefoot_simulator.active()
+    assert -1 not in x.tolist()
+
+
+def test_more_calls_in_flight_than_the_first_slots(x):
+    good, bad = index(2), index(11)
+    with late(11) as caught:
+        for step in range(1500):
+            x[bad if step == 1100 else good]
+        surefoot.check()
+    assert "later" not in str(caught.value)
+
+
+def test_faults_on_every_stream_and_device_are_found():
+    for device in range(torch.cuda.device_count()):
+        x, bad = torch.zeros(3, device=device), index(20 + device, device=device)
+        streams = [torch.cuda.Stream(device) for _ in range(3)]
+        torch.cuda.synchronize(device)
+        with late(20 + device) as caught:
+            for stream, chosen in zip(streams, [bad * 0, bad, bad * 0], strict=True):
+                stream.wait_stream(torch.cuda.current_stream(device))
+                with torch.cuda.stream(stream):
+                    x[chosen]
+            surefoot.check()
+        assert_mentions(caught.value, f"cuda:{device}")
+
+
+def test_work_runs_on_the_current_stream(x):
+    side, chosen = torch.cuda.Stream(), index(4, 5)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side), served("aten::index", "aten::index_put_"):
+        x.mul_(2)
+        x.index_put_((chosen,), x[chosen], accumulate=True)
+        assert x[chosen].tolist() == [16, 20]
+
+
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
+def test_only_the_guilty_thread_raises(mode):
+    start = threading.Barrier(8)
+
+    def work(number):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            x, chosen = torch.zeros(8).cuda(), index(99 if number == 5 else number)
+            start.wait()
+            try:
+                with surefoot.guard(mode):
+                    for _ in range(20):
+                        x.index_add_(0, chosen, torch.ones_like(x[:1]))
+            except RuntimeError as error:
+                return error.value
+            return x[number].item()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(8))) == [20] * 5 + [99] + [20] * 2
+
+
+def test_check_collects_every_threads_fault(x):
+    for bad in index(31), index(32):
+        thread = threading.Thread(target=x.__getitem__, args=[bad])
+        thread.start()
+        thread.join()
+    assert x[index(1)].item() == 1  # they are not this thread's
+    with late(31) as caught:
+        surefoot.check()
+    assert_mentions(caught.value, "index 32")
+
+
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
+@pytest.mark.parametrize("count", [4, 400])
+def test_graph_checks_every_replay(mode, count):
+    total, chosen = torch.zeros(10).cuda(), torch.ones(count, dtype=torch.long).cuda()
+    ones, graph = torch.ones(count).cuda(), torch.cuda.CUDAGraph()
+    surefoot.check()
+    with served("aten::index_add_"), surefoot.guard(mode), torch.cuda.graph(graph):
+        line = total.index_add_(0, chosen, ones) is not None and sys._getframe().f_lineno
+
+    for replays in 1, 2:
+        chosen[-1:].fill_(10 + replays)
+        graph.replay()
+        chosen.fill_(1)
+        graph.replay()  # good, and not dropped though the fault has yet to be collected
+        with late(10 + replays) as caught:
+            surefoot.check()
+        assert_mentions(caught.value, f"test_deferred.py:{line}", "graph")
+        assert total[1].item() == replays * count
+
+
+def test_a_training_step_is_captured_whole():
+    table = torch.randn(9, 5).cuda().requires_grad_()
+    tokens, labels, graph = index(1, 8, 1), index(0, 4, 2), torch.cuda.CUDAGraph()
+
+    def gradient(table, tokens, labels):
+        scores = F.embedding(tokens, table).clone()
+        scores[scores > 1] = 0.0
+        return torch.autograd.grad(F.cross_entropy(scores, labels), table)[0]
+
+    with (
+        served("aten::embedding_dense_backward", "aten::nll_loss_backward"),
+        torch.cuda.graph(graph),
+    ):
+        captured = gradient(table, tokens, labels)
+    tokens.copy_(torch.tensor([2, 2, 7]))
+    graph.replay()
+    expected = gradient(table.detach().cpu().requires_grad_(), tokens.cpu(), labels.cpu())
+    torch.testing.assert_close(captured.cpu(), expected)
+
+
+def test_a_fault_pending_at_exit_fails_the_process_but_not_a_forked_child():
+    result = run_python("""
+        import os, sys, torch, surefoot
+        surefoot.enable("deferred")
+        torch.zeros(3).cuda()[torch.tensor([7]).cuda()]
+        if os.fork() == 0:
+            sys.exit(int(torch.zeros(3)[torch.tensor([1])]))
+        print("child", os.wait()[1])
+    """)
+    assert (result.returncode, result.stdout) == (1, "child 0\n")
+    assert result.stderr.count("index 7 is out of bounds") == 1

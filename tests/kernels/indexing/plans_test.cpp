@@ -1,0 +1,131 @@
+#include <gtest/gtest.h>
+
+#include "kernels/indexing/atomic_plan.h"
+#include "kernels/indexing/grouped_plan.h"
+#include "kernels/indexing/move_plan.h"
+
+namespace surefoot::kernels {
+namespace {
+
+struct Rows {
+  int64_t count = 1000;
+  int64_t width = 64;
+  int element_bytes = 4;
+  int64_t table_rows = 5000;
+  uintptr_t table_address = 4096;
+};
+
+// table[index] against a contiguous [count, width]. Planners never follow the addresses.
+IndexedSpace space_of(const Rows& rows) {
+  const int64_t row_bytes = rows.width * rows.element_bytes;
+  IndexedSpace space;
+  space.dense = reinterpret_cast<std::byte*>(uintptr_t{8192});
+  space.table = reinterpret_cast<std::byte*>(rows.table_address);
+  space.element_bytes = rows.element_bytes;
+  space.lists.count = 1;
+  space.lists.lists[0].bound = rows.table_rows;
+  space.lists.lists[0].entries = rows.count;
+  space.steps[0] = row_bytes;
+  space.add({rows.count, row_bytes, 0, {1}});
+  space.add({rows.width, rows.element_bytes, rows.element_bytes, {}});
+  return space;
+}
+
+template <class Plan>
+Plan planned(const std::optional<Plan>& plan) {
+  if (!plan.has_value()) throw std::logic_error("the planner gave up");
+  return *plan;
+}
+
+MovePlan move_of(const Rows& rows) {
+  IndexedSpace space = space_of(rows);
+  return planned(plan_move(space, Direction::kRead, {}, {}));
+}
+
+AtomicPlan atomic_of(const Rows& rows, const DeviceLimits& limits = {}) {
+  IndexedSpace space = space_of(rows);
+  return planned(plan_atomic(space, Dtype::kFloat, {}, limits));
+}
+
+GroupedPlan grouped_of(const Rows& rows, Dtype dtype) {
+  IndexedSpace space = space_of(rows);
+  return planned(plan_grouped(space, dtype, {}));
+}
+
+TEST(MovePlan, TakesTheWidestWordThatAlignmentAllows) {
+  EXPECT_EQ(move_of({}).word_bytes, 16);
+  EXPECT_EQ(move_of({.table_address = 4104}).word_bytes, 8);
+  EXPECT_EQ(move_of({.width = 3}).word_bytes, 4);
+  EXPECT_EQ(move_of({.width = 3, .element_bytes = 1}).word_bytes, 1);
+}
+
+TEST(MovePlan, RealignsOnlyLongMisalignedRows) {
+  EXPECT_EQ(move_of({.width = 23, .table_address = 4100}).realigned_run_bytes, 0);
+  EXPECT_EQ(move_of({.width = 24, .table_address = 4100}).realigned_run_bytes, 96);
+  EXPECT_EQ(move_of({.width = 1024}).realigned_run_bytes, 0);
+}
+
+TEST(MovePlan, MergesAnExpandedIndexIntoRows) {
+  IndexedSpace space = space_of({});
+  space.axes[1] = {8, 32, 32, {}};
+  space.add({8, 4, 4, {}});
+  const MovePlan plan = planned(plan_move(space, Direction::kRead, {}, {}));
+  EXPECT_EQ(plan.walk.rank, 2);
+  EXPECT_EQ(plan.word_bytes, 16);
+}
+
+TEST(MovePlan, StaysNarrowForAHugeTableButNotAHugeResult) {
+  EXPECT_TRUE(move_of({.table_rows = int64_t{1} << 30}).narrow);
+  EXPECT_TRUE(move_of({.count = int64_t{1} << 24}).narrow);
+  EXPECT_FALSE(move_of({.count = (int64_t{1} << 24) + 1}).narrow);
+  EXPECT_FALSE(move_of({.table_rows = int64_t{1} << 32}).narrow);
+}
+
+TEST(Plans, FillTheDeviceWhetherTallOrWide) {
+  const auto multiprocessors = static_cast<unsigned>(DeviceLimits{}.multiprocessors);
+  for (const Rows rows : {Rows{.count = 1 << 20, .width = 1}, Rows{.count = 2, .width = 1 << 20}}) {
+    EXPECT_GE(move_of(rows).grid.blocks, multiprocessors);
+    EXPECT_GE(atomic_of(rows).grid.blocks * atomic_of(rows).column_blocks, multiprocessors);
+  }
+}
+
+TEST(Gate, SmallIndexSetsNeedNoCheckPass) {
+  EXPECT_EQ(gate_for(space_of({.count = kMaxSelfCheckedEntries}).lists), Gate::kSelfCheck);
+  EXPECT_EQ(gate_for(space_of({.count = kMaxSelfCheckedEntries + 1}).lists), Gate::kVerdict);
+}
+
+TEST(AtomicPlan, UsesVectorAtomicsOnlyWhereTheyExistAndAlign) {
+  EXPECT_EQ(atomic_of({}).row.vector, 4);
+  EXPECT_EQ(atomic_of({}, {.major_capability = 8}).row.vector, 1);
+  EXPECT_EQ(atomic_of({.table_address = 4104}).row.vector, 1);
+}
+
+TEST(AtomicPlan, MergesAWholeWarpOfRowsInALargeCall) {
+  EXPECT_EQ(atomic_of({.count = 1 << 19}).rows_per_warp, kWarpSize);
+  EXPECT_LT(atomic_of({.count = 100}).rows_per_warp, kWarpSize);
+}
+
+TEST(GroupedPlan, SortsOnlyTheBitsOfARowNumber) {
+  const GroupedPlan plan = grouped_of({.element_bytes = 2}, Dtype::kBFloat16);
+  EXPECT_EQ(plan.keys.no_key, 5000U);
+  EXPECT_EQ(plan.key_bits, 13);
+  EXPECT_EQ(plan.runs.row.vector, 8);
+}
+
+TEST(GroupedPlan, EachPassIsSixteenTimesShorter) {
+  RunsPlan pass = grouped_of({.count = 1 << 20}, Dtype::kFloat).runs;
+  int passes = 1;
+  for (; pass.num_partials() != 0; ++passes) {
+    pass.partial_entries.size = pass.num_partials();
+    pass = next_pass(pass);
+  }
+  EXPECT_EQ(passes, 5);
+}
+
+TEST(GroupedPlan, GivesUpWhenAKeyWouldNotFit) {
+  IndexedSpace space = space_of({.table_rows = int64_t{1} << 32});
+  EXPECT_FALSE(plan_grouped(space, Dtype::kFloat, {}).has_value());
+}
+
+}  // namespace
+}  // namespace surefoot::kernels

@@ -30,14 +30,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${SUREFOOT_WERROR})
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
-# The build tree holds an importable package: <build>/python/surefoot.
-set(package_dir ${PROJECT_BINARY_DIR}/python/surefoot)
-file(GLOB python_sources CONFIGURE_DEPENDS python/surefoot/*.py)
-file(MAKE_DIRECTORY ${package_dir})
-foreach(source IN LISTS python_sources)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package_dir}/${name} SYMBOLIC)
-endforeach()
+include(cmake/PackageTree.cmake)
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cpp kernels/*.cu)
 add_library(surefoot_kernels STATIC ${kernel_sources})
@@ -55,6 +48,9 @@ target_link_libraries(surefoot_core PUBLIC surefoot_torch CUDA::cudart PRIVATE s
 target_link_options(surefoot_core PRIVATE -Wl,--no-undefined)
 target_precompile_headers(surefoot_core PRIVATE
   <ATen/TensorMeta.h> <ATen/core/Tensor.h> <c10/cuda/CUDAGuard.h> <torch/library.h>)
+list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+set_property(SOURCE registration/control.cpp PROPERTY COMPILE_DEFINITIONS
+  "SUREFOOT_BUILD_INFO=\"version ${PROJECT_VERSION} for torch ${TORCH_VERSION}, CUDA ${CUDAToolkit_VERSION}, architectures ${architectures}\"")
 
 add_library(surefoot MODULE loader/loader.cpp)
 target_compile_definitions(surefoot PRIVATE SUREFOOT_TORCH_VERSION="${TORCH_VERSION}")
@@ -67,6 +63,8 @@ set_target_properties(surefoot_kernels surefoot_core surefoot PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${package_dir}/lib)
 install(TARGETS surefoot surefoot_core LIBRARY DESTINATION surefoot/lib)
 install(DIRECTORY include DESTINATION surefoot)
+install(DIRECTORY ${package_dir}/lib/cmake DESTINATION surefoot/lib)
+install(FILES python/_surefoot_autoload.py DESTINATION .)
 
 if(SUREFOOT_BUILD_TESTS)
   enable_testing()

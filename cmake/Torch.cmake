@@ -3,7 +3,9 @@
 
 find_package(Python REQUIRED COMPONENTS Interpreter)
 execute_process(
-  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/probe_torch.py
+  # With SUREFOOT set, importing torch would load the very build that is being replaced.
+  COMMAND ${CMAKE_COMMAND} -E env --unset=SUREFOOT
+          ${Python_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/probe_torch.py
   OUTPUT_VARIABLE torch_facts ERROR_VARIABLE torch_error RESULT_VARIABLE torch_status)
 if(NOT torch_status EQUAL 0)
   message(FATAL_ERROR

@@ -36,6 +36,7 @@ TORCH_LIBRARY(surefoot, m) {
   m.def("check() -> ()", &check);
 
   // The rest are private to the Python package, which implements the last two.
+  m.def("_build_info() -> str", [] { return std::string(SUREFOOT_BUILD_INFO); });
   m.def("_stats() -> Dict(str, int[])", &stats_as_lists);
   m.def("_settle_own() -> ()", [] { backend::settle(backend::Whose::kOwn); });
   m.def("_settle_step() -> ()", [] { backend::settle(backend::Whose::kOwnAndOrphans); });

@@ -6,6 +6,7 @@ import sys
 import warnings
 
 import torch
+from torch._compile import _disable_dynamo
 
 from ._library import ops
 
@@ -36,7 +37,7 @@ class DeviceMixWarning(UserWarning):
     __module__ = "surefoot"
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def check() -> None:
     """Waits for the checked work of every thread, and raises a fault if one is pending."""
     ops.check()

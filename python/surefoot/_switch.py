@@ -4,15 +4,15 @@ import os
 import threading
 from contextlib import ContextDecorator
 from types import TracebackType
-from typing import Literal
 
-import torch
+from torch._compile import _disable_dynamo
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.hooks import RemovableHandle
 
-from ._library import core, ops
+from _surefoot_autoload import Mode
 
-Mode = Literal["strict", "deferred"]
+from . import _faults, _replicas  # noqa: F401  (_faults attaches the package to the library)
+from ._library import core, ops
 
 _SETTINGS = {"strict": 1, "deferred": 2}  # Setting, in backend/key.h
 
@@ -23,7 +23,7 @@ def _setting_of(mode: Mode) -> int:
     return _SETTINGS[mode]
 
 
-@torch._disable_dynamo
+@_disable_dynamo
 def _before_step(*_: object) -> None:
     ops._settle_step()
 
@@ -69,14 +69,15 @@ class guard(ContextDecorator):
         self._setting = _setting_of(mode)
         self._defers = mode == "deferred"
 
-    # Dynamo would trace through these two, and the guard would vanish.
-    @torch._disable_dynamo
+    # Dynamo would trace through these two, and the guard would vanish. This is
+    # torch.compiler.disable, without its import of Dynamo at decoration time.
+    @_disable_dynamo
     def __enter__(self) -> None:
         _outer_settings.stack.append(core.surefoot_swap_thread_setting(self._setting))
         if self._defers:
             _step_barrier.change(+1)
 
-    @torch._disable_dynamo
+    @_disable_dynamo
     def __exit__(
         self,
         kind: type[BaseException] | None,
@@ -95,8 +96,10 @@ def _set_process_mode(mode: Mode | None) -> None:
     _process_mode = mode
     if mode is None:
         os.environ.pop("SUREFOOT", None)
+        _replicas.uninstall()
     else:
         os.environ["SUREFOOT"] = mode
+        _replicas.install()
 
 
 def enable(mode: Mode = "strict") -> None:

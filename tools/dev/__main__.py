@@ -9,7 +9,6 @@ import argparse
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 from .lint import lint
 from .shell import ROOT, run, step
@@ -18,9 +17,11 @@ from .workspace import Workspace, default_workspace
 
 def run_script(workspace: Workspace, arguments: list[str]) -> None:
     workspace.build()
-    script = arguments or [str(ROOT / "examples/tour.py")]
-    command = [workspace.python, Path(__file__).with_name("run_script.py"), *script]
-    sys.exit(subprocess.call(command, env=workspace.runtime()))
+    # The tour turns Surefoot on and off by itself.
+    script = (
+        ["-m", "surefoot", "run", *arguments] if arguments else [str(ROOT / "examples/tour.py")]
+    )
+    execute(workspace, [str(workspace.python), *script])
 
 
 def test(workspace: Workspace, arguments: list[str]) -> None:

@@ -44,6 +44,11 @@ PIP_PACKAGES = [
     "pytest-xdist",
     "ruff~=0.17.8",
     "scikit-build-core",
+    # Real models to train in the tests.
+    "scipy",
+    "timm~=1.0.32",
+    "torchvision==0.25.0",  # timm imports it; this is the release for torch 2.10
+    "transformers~=5.27.1",
 ]
 
 
@@ -61,7 +66,16 @@ def once(folder: Path, name: str, wanted: list[str], install: Callable[[], None]
 def pip_install(prefix: Path, packages: list[str]) -> None:
     def install() -> None:
         with step(f"installing {', '.join(packages)}"):
-            run([prefix / "bin/python", "-m", "pip", "install", *packages])
+            run(
+                [
+                    prefix / "bin/python",
+                    "-m",
+                    "pip",
+                    "install",
+                    "--root-user-action=ignore",
+                    *packages,
+                ]
+            )
 
     once(prefix, "pip", packages, install)
 

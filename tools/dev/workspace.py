@@ -85,6 +85,8 @@ def default_workspace() -> Workspace:
         CXX=str(prefix / "bin/g++"),
         CUDAHOSTCXX=str(prefix / "bin/g++"),
         CUDACXX=str(prefix / "bin/nvcc"),
+        # conda's libraries need its libstdc++, which is newer than its compiler's own.
+        LDFLAGS=f"-L{prefix}/lib -Wl,-rpath,{prefix}/lib",
         CCACHE_DIR=str(toolchain.CACHE / "ccache"),
         CCACHE_BASEDIR=str(ROOT),
         CCACHE_SLOPPINESS="pch_defines,time_macros,include_file_mtime,include_file_ctime",
@@ -95,8 +97,6 @@ def default_workspace() -> Workspace:
         "CMAKE_PREFIX_PATH": prefix,
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
         "CMAKE_CUDA_COMPILER_LAUNCHER": "ccache",
-        # conda's libraries need its libstdc++, which is newer than its compiler's own.
-        "CMAKE_EXE_LINKER_FLAGS": f"-L{prefix}/lib -Wl,-rpath,{prefix}/lib",
         "SUREFOOT_WERROR": "ON",
     }
     return Workspace("dev", prefix / "bin/python", simulated, env, options)

@@ -1,0 +1,25 @@
+# Makes <build>/python look like an installation, so that the tests use Surefoot as users do:
+# `import surefoot`, the SUREFOOT variable and find_package(Surefoot) all work from there.
+
+set(site_dir ${PROJECT_BINARY_DIR}/python)
+set(package_dir ${site_dir}/surefoot)
+file(MAKE_DIRECTORY ${package_dir})
+
+file(GLOB python_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python
+  python/*.py python/surefoot/*.py)
+foreach(name IN LISTS python_sources)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/${name} ${site_dir}/${name} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package_dir}/include SYMBOLIC)
+
+set(dist_info ${site_dir}/surefoot-${PROJECT_VERSION}.dist-info)
+file(WRITE ${dist_info}/METADATA
+  "Metadata-Version: 2.1\nName: surefoot\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${dist_info}/entry_points.txt
+  "[torch.backends]\nsurefoot = _surefoot_autoload:autoload\n")
+
+include(CMakePackageConfigHelpers)
+set(config_dir ${package_dir}/lib/cmake/Surefoot)
+configure_file(cmake/SurefootConfig.cmake.in ${config_dir}/SurefootConfig.cmake @ONLY)
+write_basic_package_version_file(${config_dir}/SurefootConfigVersion.cmake
+  COMPATIBILITY AnyNewerVersion)

@@ -1,6 +1,7 @@
 // Dense average pools. The one-dimensional pools and the adaptive wrappers are stock composites,
 // which arrive here by themselves; those that pool to one element arrive at mean.dim.
 
+#include <ATen/core/Tensor.h>  // the headers below need its types, and do not include them
 #include <ATen/ops/_adaptive_avg_pool2d_backward_ops.h>
 #include <ATen/ops/_adaptive_avg_pool2d_ops.h>
 #include <ATen/ops/_adaptive_avg_pool3d_backward_ops.h>

@@ -4,6 +4,7 @@ These run on Surefoot's kernels whether or not it is switched on. They sum half 
 and keep the dtype of `x`, so autocast has nothing to cast and passes them by.
 """
 
+from collections.abc import Callable
 from typing import Any, NoReturn, cast
 
 import torch
@@ -58,28 +59,27 @@ def _fake_mean(x: Tensor, segments: int) -> tuple[Tensor, Tensor]:
     return x.new_empty(segments, x.shape[1]), x.new_empty(segments + 1, dtype=torch.int32)
 
 
-@torch.library.register_fake("surefoot::_segment_mean")
-def _(x: Tensor, segment_ids: Tensor, num_segments: int) -> tuple[Tensor, Tensor]:
+def _fake_segment_mean(x: Tensor, segment_ids: Tensor, num_segments: int) -> tuple[Tensor, Tensor]:
     return _fake_mean(x, num_segments)
 
 
-@torch.library.register_fake("surefoot::_segment_mean_backward")
-def _(grad: Tensor, segment_ids: Tensor, starts: Tensor) -> Tensor:
+def _fake_segment_mean_backward(grad: Tensor, segment_ids: Tensor, starts: Tensor) -> Tensor:
     return grad.new_empty(segment_ids.shape[0], grad.shape[1])
 
 
-@torch.library.register_fake("surefoot::_sparse_avg_pool")
-def _(x: Tensor, in_rows: Tensor, out_rows: Tensor, num_out: int) -> tuple[Tensor, Tensor]:
+def _fake_sparse_avg_pool(
+    x: Tensor, in_rows: Tensor, out_rows: Tensor, num_out: int
+) -> tuple[Tensor, Tensor]:
     return _fake_mean(x, num_out)
 
 
-@torch.library.register_fake("surefoot::_sparse_avg_pool_backward")
-def _(grad: Tensor, in_rows: Tensor, out_rows: Tensor, starts: Tensor, num_in: int) -> Tensor:
+def _fake_sparse_avg_pool_backward(
+    grad: Tensor, in_rows: Tensor, out_rows: Tensor, starts: Tensor, num_in: int
+) -> Tensor:
     return grad.new_empty(num_in, grad.shape[1])
 
 
-@torch.library.register_fake("surefoot::_segment_instance_norm")
-def _(
+def _fake_segment_instance_norm(
     x: Tensor,
     segment_ids: Tensor,
     num_segments: int,
@@ -91,8 +91,7 @@ def _(
     return x.new_empty(x.shape), mean, torch.empty_like(mean)
 
 
-@torch.library.register_fake("surefoot::_segment_instance_norm_backward")
-def _(
+def _fake_segment_instance_norm_backward(
     grad: Tensor, x: Tensor, segment_ids: Tensor, mean: Tensor, rstd: Tensor, weight: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     return x.new_empty(x.shape), mean.new_empty(2, x.shape[1])
@@ -163,12 +162,28 @@ def _no_second_gradient(*_: object) -> NoReturn:
     raise NotImplementedError("surefoot.segment_instance_norm can be differentiated only once")
 
 
-for _op, _gradient, _save in [
-    ("_segment_mean", _segment_mean_gradient, _save_mean),
-    ("_segment_mean_backward", _segment_mean_again, _save_mean_gradient),
-    ("_sparse_avg_pool", _sparse_avg_pool_gradient, _save_mean),
-    ("_sparse_avg_pool_backward", _sparse_avg_pool_again, _save_mean_gradient),
-    ("_segment_instance_norm", _norm_gradient, _save_norm),
-    ("_segment_instance_norm_backward", _no_second_gradient, None),
-]:
-    torch.library.register_autograd(f"surefoot::{_op}", cast(Any, _gradient), setup_context=_save)
+def _register(
+    name: str,
+    fake: Callable[..., Any],
+    gradient: Callable[..., Any],
+    save: Callable[..., None] | None = None,
+) -> None:
+    torch.library.register_fake(f"surefoot::{name}", fake)
+    torch.library.register_autograd(f"surefoot::{name}", gradient, setup_context=save)
+
+
+_register("_segment_mean", _fake_segment_mean, _segment_mean_gradient, _save_mean)
+_register(
+    "_segment_mean_backward", _fake_segment_mean_backward, _segment_mean_again, _save_mean_gradient
+)
+_register("_sparse_avg_pool", _fake_sparse_avg_pool, _sparse_avg_pool_gradient, _save_mean)
+_register(
+    "_sparse_avg_pool_backward",
+    _fake_sparse_avg_pool_backward,
+    _sparse_avg_pool_again,
+    _save_mean_gradient,
+)
+_register("_segment_instance_norm", _fake_segment_instance_norm, _norm_gradient, _save_norm)
+_register(
+    "_segment_instance_norm_backward", _fake_segment_instance_norm_backward, _no_second_gradient
+)

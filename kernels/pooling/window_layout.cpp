@@ -78,6 +78,22 @@ void merge_if_dense(Dim& inner, Dim& outer) {
   }
 }
 
+// A signal has no rows to walk down, over which a thread would spread its set-up. This takes some
+// from the batch, or from the planes, as long as what is left fills the lanes.
+Dim take_rows(Dim& channels, Dim& batch, bool channels_are_innermost, int lanes) {
+  constexpr int64_t kMostRows = 8;
+  const auto fills_lanes = [&](int64_t size) { return size % lanes == 0 || size > 4 * lanes; };
+  if (batch.size > 1) return fills_lanes(channels.size) ? std::exchange(batch, {}) : Dim{};
+  for (int64_t rows = kMostRows; rows > 1 && !channels_are_innermost; --rows) {
+    if (channels.size % rows != 0 || !fills_lanes(channels.size / rows)) continue;
+    const Dim taken{rows, channels.source_stride_bytes, channels.target_stride_bytes};
+    channels = {channels.size / rows, rows * taken.source_stride_bytes,
+                rows * taken.target_stride_bytes};
+    return taken;
+  }
+  return {};
+}
+
 Repeat repeat_along(const Dim& dim) {
   return {dim.size, 1, dim.size - 1, dim.source_stride_bytes, dim.target_stride_bytes};
 }
@@ -198,13 +214,11 @@ WindowLayout lay_out(const AveragePool& pool) {
   // The input, or its gradient, is the larger side, so its layout decides.
   layout.minor_is_innermost =
       (forward ? channels.source_stride_bytes : channels.target_stride_bytes) == element_bytes;
-  const bool is_signal = is_trivial(axes[0]) && is_trivial(axes[1]) && axes[2].targets > 1;
-  const bool channels_fill_lanes = channels.size % lanes == 0 || channels.size > 4 * lanes;
-  if (is_signal && channels_fill_lanes && axes[1].extents[int64_t{0}].size() == 1) {
-    axes[1] = identity_axis(std::exchange(batch, {}));
-  } else if (!layout.minor_is_innermost) {
-    merge_if_dense(channels, batch);
-  }
+  const bool is_signal = is_trivial(axes[0]) && is_trivial(axes[1]) &&
+                         axes[1].extents[int64_t{0}].size() == 1 && axes[2].targets > 1;
+  if (!layout.minor_is_innermost) merge_if_dense(channels, batch);
+  if (is_signal)
+    axes[1] = identity_axis(take_rows(channels, batch, layout.minor_is_innermost, lanes));
 
   layout.depth = axes[0];
   layout.rows = axes[1];

@@ -108,6 +108,17 @@ TEST(WindowLayout, RepeatsAFewPlanesToFillTheLanes) {
   EXPECT_EQ((Case{1, 1, sliding(56, 2, 2)}.access()), Access::kScalar);
 }
 
+TEST(WindowLayout, WalksDownThePlanesOfASignalIfEnoughAreLeftForTheLanes) {
+  const auto rows_of = [](int64_t channels) {
+    AveragePool pool = Case{1, channels, sliding(100, 2, 2)}.pool();
+    pool.axes[1] = {};
+    return lay_out(pool).rows.targets;
+  };
+  EXPECT_EQ(rows_of(256), 8);
+  EXPECT_EQ(rows_of(24), 3);
+  EXPECT_EQ(rows_of(8), 1);
+}
+
 TEST(WindowLayout, TakesTheWidePathOnlyIfAPositionOrAStrideNeedsIt) {
   EXPECT_EQ((Case{4096, 256, sliding(64, 2, 2)}.access()), Access::kPlanes);  // 2^32 elements
   EXPECT_EQ((Case{1, 8, sliding(40'000, 2, 2)}.access()), Access::kScalar);

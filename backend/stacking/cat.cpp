@@ -1,0 +1,82 @@
+#include "backend/stacking/cat.h"
+
+#include <ATen/WrapDimUtils.h>
+#include <ATen/native/TensorShape.h>
+#include <ATen/ops/cat_meta.h>
+
+#include "backend/stacking/join.h"
+#include "backend/stacking/mismatch.h"
+
+namespace surefoot::backend {
+namespace {
+
+// Stock's checks of the shapes, without the output that its meta function would allocate. What they
+// do not cover, a `dim` out of range or an input with no dimensions, is left for stock to report.
+void check_cat_shapes(const at::ITensorListRef& tensors, int64_t dim) {
+  for (const Tensor& tensor : tensors) {
+    if (tensor.dim() == 0) return;
+  }
+  const Tensor* first = nullptr;
+  int64_t position = -1;
+  for (const Tensor& tensor : tensors) {
+    ++position;
+    if (at::native::cat_should_skip_tensor(tensor)) continue;
+    if (first == nullptr) {
+      first = &tensor;
+      if (dim < -tensor.dim() || dim >= tensor.dim()) return;
+      dim = at::maybe_wrap_dim(dim, tensor.dim());
+    }
+    at::native::check_cat_shape_except_dim(*first, tensor, dim, position);
+  }
+}
+
+void check_stack_shapes(at::TensorList tensors) {
+  for (size_t i = 1; i < tensors.size(); ++i) {
+    TORCH_CHECK(tensors[i].sizes() == tensors[0].sizes(),
+                "stack expects each tensor to be equal size, but got ", tensors[0].sizes(),
+                " at entry 0 and ", tensors[i].sizes(), " at entry ", i);
+  }
+}
+
+// Stock stacks with cat, which keeps a channels-last format if every input has it.
+bool may_stack_channels_last(const Tensor& first, int64_t dim) {
+  const bool is_unsqueezed = dim == first.dim();
+  const int64_t rank = first.dim() + (is_unsqueezed ? 1 : 0);
+  if (rank != 4 && rank != 5) return false;
+  const Tensor seen = is_unsqueezed ? first.unsqueeze(dim) : first;
+  return seen.suggest_memory_format() != at::MemoryFormat::Contiguous;
+}
+
+}  // namespace
+
+void cat(Call& call, const at::ITensorListRef& tensors, int64_t dim) {
+  if (tensors.empty()) return call.decline();
+  require_one_device(call, tensors);
+  common_dtype(call, tensors);
+  explained(call.name(), tensors, Trait::kShape, [&] { check_cat_shapes(tensors, dim); });
+  if (call.on_cpu()) return call.decline();
+
+  dim = call.validate<at::meta::structured_cat>(tensors, dim).dim;
+  if (!kernel_converts_all(tensors, call.output().scalar_type())) return call.leave_to_stock();
+  join(call, tensors, {.dim = dim, .inserts_dim = false});
+}
+
+void stack(Call& call, at::TensorList tensors, int64_t dim) {
+  if (tensors.empty()) return call.decline();
+  dim = at::maybe_wrap_dim(dim, tensors[0].dim() + 1);
+  explained(call.name(), tensors, Trait::kShape, [&] { check_stack_shapes(tensors); });
+  require_one_device(call, tensors);
+  const at::ScalarType dtype = common_dtype(call, tensors);
+  // Stock's own stack settles the strides of these, and then calls our cat.
+  if (call.on_cpu() || call.form() == Form::kOut || may_stack_channels_last(tensors[0], dim)) {
+    return call.decline();
+  }
+  if (!kernel_converts_all(tensors, dtype)) return call.leave_to_stock();
+
+  at::DimVector sizes(tensors[0].sizes());
+  sizes.insert(sizes.begin() + dim, std::ssize(tensors));
+  call.set_output(0, sizes, {}, dtype);
+  join(call, tensors, {.dim = dim, .inserts_dim = true});
+}
+
+}  // namespace surefoot::backend

@@ -1,0 +1,223 @@
+#include "kernels/stacking/columns_plan.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+
+namespace surefoot::kernels {
+namespace {
+
+constexpr int64_t kSectorBytes = 32;
+// Where the parts are wider than this on average, few sectors are shared. Counted, not timed.
+constexpr int64_t kMaxMeanWidthBytes = 512;
+// Below this a thread has too few rows to repay finding its column.
+constexpr int64_t kMinWalkedRows = 8;
+// Rows this long take one to a step, so that a thread's own loads share their sectors.
+constexpr int64_t kLongRowBytes = 1024;
+
+struct RowAxis {
+  int dim = 0;  // the innermost of those that it merges
+  int64_t size = 1;
+};
+
+// The output as rows and columns.
+struct Layout {
+  std::span<const int> column_dims;  // innermost first, ending with the stacked one
+  std::array<RowAxis, kRowAxes> row_axes;
+  int walked_axis = 0;
+  int word_bytes = 0;
+};
+
+// A part's share of one row, in elements.
+struct Strip {
+  int64_t width = 1;
+  int64_t stride = 1;
+};
+
+bool is_absent(const Stacking& stacking, const Part& part) {
+  return stacking.size(part, stacking.dim) == 0;
+}
+
+// Empty if the columns are padded, or if no one stride leads through them.
+std::optional<Strip> strip_of(const Stacking& stacking, const Layout& layout, const Part& part) {
+  Strip strip;
+  for (const int d : layout.column_dims) {
+    const int64_t size = stacking.size(part, d);
+    if (d != stacking.dim && size != stacking.sizes[d]) return std::nullopt;
+    if (size == 1) continue;
+    if (strip.width == 1) strip.stride = stacking.stride(part, d);
+    if (stacking.stride(part, d) != strip.width * strip.stride) return std::nullopt;
+    strip.width *= size;
+  }
+  return strip;
+}
+
+// Merges the row dimensions that are adjacent in every operand, and walks the longest axis.
+bool find_rows(const Stacking& stacking, std::span<const int> dims, Layout& layout) {
+  const auto continues = [&](const RowAxis& axis, int d) {
+    return stacking.strides[d] == axis.size * stacking.strides[axis.dim] &&
+           std::ranges::all_of(stacking.parts, [&](const Part& part) {
+             return is_absent(stacking, part) ||
+                    stacking.stride(part, d) == axis.size * stacking.stride(part, axis.dim);
+           });
+  };
+  int count = 0;
+  for (const int d : dims) {
+    if (count != 0 && continues(layout.row_axes[count - 1], d)) {
+      layout.row_axes[count - 1].size *= stacking.sizes[d];
+    } else if (count < kRowAxes) {
+      layout.row_axes[count++] = {d, stacking.sizes[d]};
+    } else {
+      return false;
+    }
+  }
+  const auto* longest = std::ranges::max_element(layout.row_axes, {}, &RowAxis::size);
+  layout.walked_axis = static_cast<int>(longest - layout.row_axes.data());
+  return longest->size >= kMinWalkedRows;
+}
+
+// The only padding that a plan can express is along a lone row dimension.
+bool has_plain_rows(const Stacking& stacking, const Layout& layout, const Part& part,
+                    size_t num_row_dims) {
+  const int padded_dim = num_row_dims == 1 ? layout.row_axes[0].dim : stacking.dim;
+  for (int d = 0; d < std::ssize(stacking.sizes); ++d) {
+    if (d != stacking.dim && d != padded_dim && stacking.size(part, d) != stacking.sizes[d]) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Checks that each part fits the plan's fields, and that some sector is shared between two.
+bool find_word(const Stacking& stacking, size_t num_row_dims, Layout& layout) {
+  const int64_t element = stacking.element_bytes;
+  Alignment alignment;
+  int64_t edges = reinterpret_cast<intptr_t>(stacking.out);
+  for (const RowAxis& axis : layout.row_axes) {
+    if (axis.size > 1) edges |= stacking.strides[axis.dim] * element;
+  }
+  for (const Part& part : stacking.parts) {
+    if (is_absent(stacking, part)) continue;
+    const std::optional<Strip> strip = strip_of(stacking, layout, part);
+    if (!strip || part.converted_from || strip->stride * element > UINT32_MAX ||
+        !has_plain_rows(stacking, layout, part, num_row_dims)) {
+      return false;
+    }
+    edges |= strip->width * element;
+    alignment.add(part.data).add(strip->stride == 1 ? 0 : element);
+    for (const RowAxis& axis : layout.row_axes) {
+      const int64_t stride_bytes = axis.size > 1 ? stacking.stride(part, axis.dim) * element : 0;
+      if (stride_bytes > UINT32_MAX) return false;
+      alignment.add(stride_bytes);
+    }
+  }
+  layout.word_bytes = alignment.add(edges).word_bytes();
+  return edges % kSectorBytes != 0 && layout.word_bytes >= element;
+}
+
+std::optional<Layout> find_layout(const Stacking& stacking, std::span<const int> dims) {
+  const auto stacked = std::ranges::find(dims, stacking.dim);
+  if (stacked == dims.end()) return std::nullopt;
+  Layout layout{.column_dims = {dims.begin(), stacked + 1}};
+  const std::span<const int> row_dims = dims.subspan(layout.column_dims.size());
+
+  int64_t elements = 1;
+  for (const int d : layout.column_dims) {
+    if (stacking.strides[d] != elements) return std::nullopt;
+    elements *= stacking.sizes[d];
+  }
+  if (elements * stacking.element_bytes > kMaxMeanWidthBytes * std::ssize(stacking.parts) ||
+      !find_rows(stacking, row_dims, layout) || !find_word(stacking, row_dims.size(), layout)) {
+    return std::nullopt;
+  }
+  // There are never more threads than elements.
+  for (const int d : row_dims) elements *= stacking.sizes[d];
+  if (elements > kMaxNarrowOffset) return std::nullopt;
+  return layout;
+}
+
+int64_t choose_rows_per_step(const Layout& layout, int64_t num_columns) {
+  int64_t words = num_columns;  // from one position on the walked axis to the next
+  for (int a = 0; a < layout.walked_axis; ++a) words *= layout.row_axes[a].size;
+  const int64_t bytes = words * layout.word_bytes;
+  if (bytes >= kLongRowBytes) return 1;
+  return round_up(ceil_div<int64_t>(kWarpSize, words),
+                  kSectorBytes / std::gcd(bytes, kSectorBytes));
+}
+
+// Returns the number of threads that one column needs.
+int64_t describe_rows(const Stacking& stacking, const Layout& layout, int64_t num_columns,
+                      RowSpace& rows) {
+  const int64_t step = choose_rows_per_step(layout, num_columns);
+  rows.rows_per_step = FastDivisor(step);
+  rows.walked_axis = layout.walked_axis;
+  rows.walked_size = layout.row_axes[layout.walked_axis].size;
+  int64_t total = 1;
+  for (int a = 0; a < kRowAxes; ++a) {
+    auto [dim, threads] = layout.row_axes[a];
+    if (a == layout.walked_axis) {
+      threads =
+          std::min(threads, ceil_div(threads, step * rows_per_thread(layout.word_bytes)) * step);
+    }
+    rows.threads[a] = FastDivisor(threads);
+    rows.strides_bytes[a] = stacking.strides[dim] * stacking.element_bytes;
+    total *= threads;
+  }
+  return total;
+}
+
+Columns describe_part(const Stacking& stacking, const Layout& layout, const Part& part,
+                      const Strip& strip) {
+  Columns columns{.source = part.data};
+  columns.column_stride_bytes = strip.stride * layout.word_bytes;
+  for (int a = 0; a < kRowAxes; ++a) {
+    const auto [dim, size] = layout.row_axes[a];
+    if (size > 1)
+      columns.row_strides_bytes[a] = stacking.stride(part, dim) * stacking.element_bytes;
+  }
+  const auto [dim, size] = layout.row_axes[layout.walked_axis];
+  columns.first_row = stacking.lead(part, dim);
+  columns.num_rows = size - (stacking.sizes[dim] - stacking.size(part, dim));
+  return columns;
+}
+
+template <TableSize kSize>
+void plan_with(const Stacking& stacking, const Layout& layout, const PlanSink& sink) {
+  ColumnsPlan<kSize> plan;
+  static_assert(sizeof(plan) <= max_bytes(kSize));
+  plan.filler = stacking.filler;
+  plan.target = stacking.out;
+  plan.word_bytes = layout.word_bytes;
+
+  int64_t num_columns = 0;
+  const auto flush = [&] {
+    plan.num_columns = FastDivisor(num_columns);
+    plan.num_threads = num_columns * describe_rows(stacking, layout, num_columns, plan.rows);
+    sink(&plan);
+    plan.target += num_columns * layout.word_bytes;
+    plan.num_parts = num_columns = 0;
+  };
+  for (const Part& part : stacking.parts) {
+    if (is_absent(stacking, part)) continue;
+    if (plan.num_parts == plan.kMaxParts) flush();
+    const Strip strip = strip_of(stacking, layout, part).value_or(Strip{});
+    plan.first_columns[plan.num_parts] = num_columns;
+    plan.parts[plan.num_parts++] = describe_part(stacking, layout, part, strip);
+    num_columns += strip.width * stacking.element_bytes / layout.word_bytes;
+  }
+  flush();
+}
+
+}  // namespace
+
+bool plan_columns(const Stacking& stacking, const PlanSink& sink) {
+  const DimOrder order(stacking);
+  const std::optional<Layout> layout = find_layout(stacking, order.dims());
+  if (!layout) return false;
+  stacking.parts.size() <= ColumnsPlan<TableSize::kSmall>::kMaxParts
+      ? plan_with<TableSize::kSmall>(stacking, *layout, sink)
+      : plan_with<TableSize::kLarge>(stacking, *layout, sink);
+  return true;
+}
+
+}  // namespace surefoot::kernels

@@ -9,11 +9,13 @@ import torch  # noqa: F401  (first: torch's autoload imports this package in tur
 from . import nn
 from ._faults import BoundsError, DeviceMixWarning, check
 from ._library import library_path, stats
+from ._padding import Collate, pad_stack
 from ._segments import segment_instance_norm, segment_mean, sparse_avg_pool
 from ._switch import disable, enable, guard
 
 __all__ = [
     "BoundsError",
+    "Collate",
     "DeviceMixWarning",
     "check",
     "disable",
@@ -21,6 +23,7 @@ __all__ = [
     "guard",
     "library_path",
     "nn",
+    "pad_stack",
     "segment_instance_norm",
     "segment_mean",
     "sparse_avg_pool",

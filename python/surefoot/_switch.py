@@ -11,7 +11,7 @@ from torch.utils.hooks import RemovableHandle
 
 from _surefoot_autoload import Mode
 
-from . import _faults, _replicas  # noqa: F401  (_faults attaches the package to the library)
+from . import _faults, _loaders, _replicas  # noqa: F401  (_faults attaches the package to the library)
 from ._library import core, ops
 
 _SETTINGS = {"strict": 1, "deferred": 2}  # Setting, in backend/key.h
@@ -96,9 +96,11 @@ def _set_process_mode(mode: Mode | None) -> None:
     _process_mode = mode
     if mode is None:
         os.environ.pop("SUREFOOT", None)
+        _loaders.uninstall()
         _replicas.uninstall()
     else:
         os.environ["SUREFOOT"] = mode
+        _loaders.install()
         _replicas.install()
 
 

@@ -39,6 +39,25 @@ __device__ __forceinline__ uint4 shift_pair(uint4 low, uint4 high, unsigned shif
           __funnelshift_r(w[2], w[3], bits), __funnelshift_r(w[3], w[4], bits)};
 }
 
+// The `wanted` bytes of an aligned word that may reach outside `readable`.
+__device__ __forceinline__ uint4 load_edge_word(const std::byte* aligned, ByteMask wanted,
+                                                const Readable& readable) {
+  if (aligned >= readable.begin && aligned + kMaxWordBytes <= readable.end) {
+    return *reinterpret_cast<const uint4*>(aligned);
+  }
+  uint64_t low = 0;
+  uint64_t high = 0;
+#pragma unroll 1
+  for (; wanted != 0; wanted &= wanted - 1) {
+    const int i = __ffs(static_cast<int>(wanted)) - 1;
+    const uint64_t placed = static_cast<uint64_t>(aligned[i]) << ((i & 7) * 8);
+    low |= i < 8 ? placed : 0;
+    high |= i < 8 ? 0 : placed;
+  }
+  return {static_cast<uint32_t>(low), static_cast<uint32_t>(low >> 32), static_cast<uint32_t>(high),
+          static_cast<uint32_t>(high >> 32)};
+}
+
 // The 16 bytes at `address`, of which those in `wanted` are exact and the rest unspecified. Reads
 // nothing outside `readable`, which holds every wanted byte.
 __device__ __forceinline__ uint4 load_chunk(const std::byte* address, ByteMask wanted,
@@ -50,13 +69,10 @@ __device__ __forceinline__ uint4 load_chunk(const std::byte* address, ByteMask w
     return shift_pair(words[0], words[1], shift);
   }
   // Only the first and last chunks of a storage get here.
-  uint4 chunk{};
-#pragma unroll 1
-  for (int i = 0; i < kMaxWordBytes; ++i) {
-    const uint32_t byte = (wanted >> i & 1) != 0 ? static_cast<uint32_t>(address[i]) : 0;
-    chunk = shift_pair(chunk, uint4{byte, 0, 0, 0}, 1);
-  }
-  return chunk;
+  const ByteMask in_pair = wanted << shift;
+  return shift_pair(load_edge_word(aligned, in_pair & kWholeChunk, readable),
+                    load_edge_word(aligned + kMaxWordBytes, in_pair >> kMaxWordBytes, readable),
+                    shift);
 }
 
 // Writes the bytes of `chunk` that are in `mask`, and no others, to a 16-byte-aligned address.

@@ -10,6 +10,8 @@ namespace {
 constexpr int64_t kSectorBytes = 32;
 // Where the parts are wider than this on average, few sectors are shared. Counted, not timed.
 constexpr int64_t kMaxMeanWidthBytes = 512;
+// Nor need any be, if the words are narrow and the parts this few of them: too short to realign.
+constexpr int64_t kMaxMeanWidthWords = 64;
 // Below this a thread has too few rows to repay finding its column.
 constexpr int64_t kMinWalkedRows = 8;
 // Rows this long take one to a step, so that a thread's own loads share their sectors.
@@ -88,10 +90,11 @@ bool has_plain_rows(const Stacking& stacking, const Layout& layout, const Part& 
   return true;
 }
 
-// Checks that each part fits the plan's fields, and that some sector is shared between two.
+// Checks that each part fits the plan's fields, and that interleaving is worth it.
 bool find_word(const Stacking& stacking, size_t num_row_dims, Layout& layout) {
   const int64_t element = stacking.element_bytes;
   Alignment alignment;
+  int64_t row_bytes = 0;
   int64_t edges = reinterpret_cast<intptr_t>(stacking.out);
   for (const RowAxis& axis : layout.row_axes) {
     if (axis.size > 1) edges |= stacking.strides[axis.dim] * element;
@@ -104,6 +107,7 @@ bool find_word(const Stacking& stacking, size_t num_row_dims, Layout& layout) {
       return false;
     }
     edges |= strip->width * element;
+    row_bytes += strip->width * element;
     alignment.add(part.data).add(strip->stride == 1 ? 0 : element);
     for (const RowAxis& axis : layout.row_axes) {
       const int64_t stride_bytes = axis.size > 1 ? stacking.stride(part, axis.dim) * element : 0;
@@ -112,7 +116,10 @@ bool find_word(const Stacking& stacking, size_t num_row_dims, Layout& layout) {
     }
   }
   layout.word_bytes = alignment.add(edges).word_bytes();
-  return edges % kSectorBytes != 0 && layout.word_bytes >= element;
+  const bool is_narrow =
+      layout.word_bytes < 4 &&
+      row_bytes <= kMaxMeanWidthWords * layout.word_bytes * std::ssize(stacking.parts);
+  return (edges % kSectorBytes != 0 || is_narrow) && layout.word_bytes >= element;
 }
 
 std::optional<Layout> find_layout(const Stacking& stacking, std::span<const int> dims) {

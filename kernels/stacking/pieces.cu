@@ -121,7 +121,8 @@ __global__ __launch_bounds__(kPieceThreads,
                              4) void copy_pieces(const __grid_constant__ PiecesPlan<kSize> plan) {
   const uint32_t warp = blockIdx.x * (kPieceThreads / kWarpSize) + threadIdx.x / kWarpSize;
   if (warp >= plan.num_warps) return;
-  const uint32_t entry = entry_at(plan.first_warps, plan.num_pieces, warp);
+  const uint32_t entry = plan.is_uniform ? plan.warps_per_piece.divide(warp)
+                                         : entry_at(plan.first_warps, plan.num_pieces, warp);
   const Piece& piece = plan.pieces[entry];
   const Task task{piece, plan.axes + piece.first_axis, plan.filler, warp - plan.first_warps[entry]};
 

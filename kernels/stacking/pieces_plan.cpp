@@ -6,11 +6,19 @@
 namespace surefoot::kernels {
 namespace {
 
-// Realigning pays for a run's ragged ends once it replaces this many words. Counted, not timed.
+// Realigning pays for a run's ragged ends once it replaces this many words, and for a box's, which
+// may be a storage's too, at the second figure. Counted, not timed.
 constexpr int64_t kMinRealignedWords = 64;
+constexpr int64_t kMinRealignedBoxWords = 768;
 // How far back a piece looks for axes that it can share.
 constexpr uint32_t kSharedAxesWindow = 8;
 constexpr uint32_t kMaxWarps = 1U << 30;
+
+int64_t count_runs(const Box& box) {
+  int64_t runs = 1;
+  for (const Box::Extent& extent : box.outer()) runs *= extent.size;
+  return runs;
+}
 
 // How a box's runs are cut into items.
 struct Cut {
@@ -42,19 +50,14 @@ Cut choose_cut(const Box& box) {
 
   const int word = word_bytes_of(source_word, target_word, box.run_bytes());
   const int64_t words = box.run_bytes() / word;
-  if (word >= 8 || words < kMinRealignedWords)
+  if (word >= 8 || words < kMinRealignedWords || words * count_runs(box) < kMinRealignedBoxWords) {
     return {PiecePath::kWords, word, {words, word, word}};
+  }
 
   const int step = target_steps.word_bytes();
   const int64_t worst_head = kMaxWordBytes - step + reinterpret_cast<intptr_t>(box.target) % step;
   const auto chunks = ceil_div<int64_t>(worst_head + box.run_bytes(), kMaxWordBytes);
   return {PiecePath::kRealigned, kMaxWordBytes, {chunks, kMaxWordBytes, kMaxWordBytes}};
-}
-
-int64_t count_runs(const Box& box) {
-  int64_t runs = 1;
-  for (const Box::Extent& extent : box.outer()) runs *= extent.size;
-  return runs;
 }
 
 // Positions [begin, end) of the outermost dimension.
@@ -86,6 +89,7 @@ class Planner {
   void flush() {
     if (plan_.num_pieces != 0) sink_(&plan_);
     plan_.num_pieces = plan_.num_axes = plan_.num_warps = 0;
+    plan_.is_uniform = true;
     plan_.converts = false;
   }
 
@@ -120,8 +124,11 @@ class Planner {
       piece.source_dtype = box.part->converted_from.value_or(plan_.target_dtype);
     }
     plan_.converts |= cut.path == PiecePath::kConverted;
+    const auto warps = ceil_div<uint32_t>(items, kWarpSize * items_per_thread(cut.path, cut.width));
+    if (plan_.num_pieces == 0) plan_.warps_per_piece = FastDivisor(warps);
+    plan_.is_uniform &= warps == plan_.warps_per_piece.value();
     plan_.first_warps[plan_.num_pieces++] = plan_.num_warps;
-    plan_.num_warps += ceil_div<uint32_t>(items, kWarpSize * items_per_thread(cut.path, cut.width));
+    plan_.num_warps += warps;
   }
 
   // Finds these axes among the latest or appends them, in a new plan if this one is full.

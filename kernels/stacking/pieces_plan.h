@@ -50,12 +50,14 @@ inline constexpr int64_t kMaxPieceBytes = int64_t{1} << 30;
 template <TableSize kSize>
 struct PiecesPlan {
   static constexpr uint32_t kMaxPieces = kSize == TableSize::kSmall ? 48 : 512;
-  static constexpr uint32_t kMaxAxes = kSize == TableSize::kSmall ? 48 : 190;
+  static constexpr uint32_t kMaxAxes = kSize == TableSize::kSmall ? 48 : 189;
 
   Filler filler;
   uint32_t num_pieces = 0;
   uint32_t num_axes = 0;
   uint32_t num_warps = 0;
+  FastDivisor warps_per_piece;  // of the first
+  bool is_uniform = true;       // every piece has that many, so a warp finds its own by dividing
   bool converts = false;
   Dtype target_dtype;
   uint32_t first_warps[kMaxPieces];

@@ -1,3 +1,4 @@
+import os
 from contextlib import nullcontext
 
 import pytest
@@ -9,7 +10,7 @@ import surefoot
 import surefoot_simulator
 from layouts import ALL_DTYPES, REAL_DTYPES, assert_same, laid_out, on_cuda, values
 from opinfo import compare_with_cpu, op_infos
-from support import assert_cuda_works, assert_mentions, at_offset, served
+from support import assert_cuda_works, assert_mentions, at_offset, run_python, served
 
 OPS = op_infos("cat", "stack", "hstack", "vstack", "dstack", "column_stack")
 
@@ -58,12 +59,29 @@ def test_any_rank_strides_offset_and_dtype(data):
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32])
-@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("rows", [1, 13])
 def test_every_misalignment_of_source_and_target(dtype, rows):
     """Runs on either side of the length at which they are realigned."""
-    lengths = [63, 64, 65, 1031, 4099] * 7
+    lengths = [63, 64, 767, 768, 2051] * 7
     parts = [at_offset(values([rows, n], dtype), i % 17, "cpu") for i, n in enumerate(lengths)]
     check(torch.cat, parts, 1)
+
+
+def test_nothing_is_read_outside_a_storage():
+    """Without the caching allocator, the simulator and compute-sanitizer know each one's bounds."""
+    result = run_python(
+        """
+        import torch, surefoot
+        parts = [torch.randint(256, [n], dtype=torch.uint8) for n in range(800, 833)]
+        with surefoot.guard():
+            for skip in 0, 5:
+                joined = torch.cat([part.cuda()[skip:] for part in parts])
+                assert joined.cpu().tolist() == [x for part in parts for x in part[skip:].tolist()]
+        print(surefoot.stats()["aten::cat"]["surefoot"])
+        """,
+        env={**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
+    )
+    assert result.stdout == "2\n", result.stderr
 
 
 @pytest.mark.parametrize("width", [8, 7])

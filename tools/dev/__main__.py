@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 
+from .bench import bench
 from .lint import lint
 from .shell import ROOT, run, step
 from .workspace import Workspace, default_workspace
@@ -53,6 +54,7 @@ def run_lint(workspace: Workspace, arguments: list[str]) -> None:
 COMMANDS = {
     "run": (run_script, "[script.py [args]]", "run a script with Surefoot on (default: a tour)"),
     "test": (test, "[pytest args]", "run every test, or only pytest with these arguments"),
+    "bench": (bench, "[filter] [--docs]", "compare with stock: times on a GPU, or else counts"),
     "lint": (run_lint, "[--fix] [paths]", "check formatting, style and types, or only reformat"),
     "build": (build, "[targets]", "build the library, and these CMake targets"),
     "exec": (execute, "command [args]", "run a command where `import surefoot` and CUDA work"),

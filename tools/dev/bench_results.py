@@ -1,0 +1,64 @@
+"""What the benchmark measured, from Google Benchmark's JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Figures = dict[str, Any]
+
+
+@dataclass
+class Row:
+    family: str
+    name: str
+    sides: dict[str, Figures] = field(default_factory=dict)  # stock, deferred, strict
+
+
+@dataclass
+class Results:
+    context: dict[str, Any]
+    rows: list[Row]  # only the workloads that every side completed
+    errors: list[str]
+
+    @staticmethod
+    def of(report: dict[str, Any]) -> Results:
+        rows: dict[str, Row] = {}
+        errors = []
+        for run in report["benchmarks"]:
+            family, name, side = run["name"].split("/")[:3]
+            if run.get("error_occurred"):
+                errors.append(f"{family}/{name}/{side}: {run['error_message']}")
+            elif run.get("aggregate_name", "median") == "median":
+                rows.setdefault(name, Row(family, name)).sides[side] = run
+        whole = [
+            row for row in rows.values() if len(row.sides) == (2 if row.family == "host" else 3)
+        ]
+        return Results(report["context"], whole, errors)
+
+    @property
+    def method(self) -> str:
+        return str(self.context["method"])
+
+    def family(self, name: str) -> list[Row]:
+        return [row for row in self.rows if row.family == name]
+
+    @property
+    def workloads(self) -> list[Row]:
+        """Those that are bound by memory, and so have a floor and enter the means."""
+        return [row for row in self.rows if row.family not in ("small", "host")]
+
+    @property
+    def caption(self) -> str:
+        setting = f"scale {self.context['scale']}, torch {self.context['torch']}"
+        if self.method == "counted":
+            return f"Counted on the simulator, not timed ({setting})"
+        if self.context["device"] == "simulator":
+            return f"A rehearsal on the simulator: these figures mean nothing ({setting})"
+        return f"Timed on {self.context['device']} ({setting})"
+
+    def over_floor(self, row: Row, side: str) -> float:
+        figures = row.sides[side]
+        if self.method == "counted":
+            return float(figures["cost"])
+        return float(figures["median_us"] / figures["floor_us"])

@@ -1,0 +1,113 @@
+"""The benchmark's results as Markdown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from statistics import geometric_mean
+
+from .bench_results import Results, Row
+
+
+@dataclass
+class Column:
+    """One or more figures, shown with a slash between them."""
+
+    title: str
+    figures: Callable[[Row], list[float]]
+    style: str
+    has_mean: bool = False
+
+    def cell(self, figures: Iterable[float]) -> str:
+        return " / ".join(map(self.style.format, figures))
+
+    def mean(self, rows: list[Row]) -> str:
+        if not self.has_mean:
+            return ""
+        return f"**{self.cell(map(geometric_mean, zip(*map(self.figures, rows), strict=True)))}**"
+
+
+def of(counter: str, *sides: str) -> Callable[[Row], list[float]]:
+    return lambda row: [row.sides[side][counter] for side in sides or ("stock", "deferred")]
+
+
+def speed_up(row: Row) -> list[float]:
+    stock, *ours = of("median_us", "stock", "deferred", "strict")(row)
+    return [stock / time for time in ours]
+
+
+def copy_share(row: Row) -> list[float]:
+    return [row.sides[side]["floor_us"] / row.sides[side]["median_us"] for side in row.sides]
+
+
+LAUNCHES = Column("launches", of("launches"), "{:.0f}")
+WAITS = Column(
+    "waits: stock / deferred / strict", of("waits", "stock", "deferred", "strict"), "{:.0f}"
+)
+COUNTED = [
+    Column("stock's cost", of("cost", "stock"), "{:.2f}", has_mean=True),
+    Column("Surefoot's cost", of("cost", "deferred"), "{:.2f}", has_mean=True),
+    Column("DRAM", of("dram"), "{:.2f}"),
+    Column("instructions", of("instructions"), "{:.1f}"),
+    Column("bank conflicts", of("bank_conflicts"), "{:.2f}"),
+    LAUNCHES,
+    WAITS,
+]
+TIMED = [
+    Column(
+        "µs: stock / deferred / strict", of("median_us", "stock", "deferred", "strict"), "{:.1f}"
+    ),
+    Column("speed-up: deferred / strict", speed_up, "{:.2f}", has_mean=True),
+    Column("copy bandwidth: stock / deferred / strict", copy_share, "{:.0%}", has_mean=True),
+]
+HOST = [
+    Column("`pad_sequence`, µs", of("cpu_time", "stock"), "{:.0f}"),
+    Column("`pad_stack`, µs", of("cpu_time", "surefoot"), "{:.0f}"),
+]
+
+COUNTED_KEY = """\
+A pair is stock / Surefoot in deferred mode; strict mode differs only in its waits.
+Cost and DRAM are multiples of the floor. Instructions and bank conflicts are per floor sector."""
+INEXACT_KEY = "† Stock's own result differs from the CPU's in float64 by more than one rounding."
+
+
+def is_inexact(row: Row) -> bool:
+    return bool(row.sides["stock"].get("inexact"))
+
+
+def table(rows: list[Row], columns: list[Column], with_means: bool = False) -> str:
+    lines = [["workload", *(column.title for column in columns)], ["---", *["--:"] * len(columns)]]
+
+    def add_mean(name: str, members: list[Row]) -> None:
+        title = f"**{name}: geometric mean of {len(members)}**"
+        lines.append([title, *(column.mean(members) for column in columns)])
+
+    families = {name: list(members) for name, members in groupby(rows, lambda row: row.family)}
+    for family, members in families.items():
+        for row in members:
+            name = row.name + (" †" if is_inexact(row) else "")
+            lines.append([name, *(column.cell(column.figures(row)) for column in columns)])
+        if with_means:
+            add_mean(family, members)
+    if with_means and len(families) > 1:
+        add_mean("all", rows)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def tables(results: Results) -> str:
+    is_counted = results.method == "counted"
+    blocks = []
+    if rows := results.workloads:
+        blocks.append(f"{results.caption}." + (f"\n{COUNTED_KEY}" if is_counted else ""))
+        blocks.append(table(rows, COUNTED if is_counted else TIMED, with_means=True))
+    if any(map(is_inexact, results.rows)):
+        blocks.append(INEXACT_KEY)
+    if rows := results.family("small"):
+        blocks.append(f"Small calls, which are bound by their launches. {results.caption}.")
+        blocks.append(table(rows, [LAUNCHES, WAITS] if is_counted else TIMED[:2]))
+    if rows := results.family("host"):
+        cpu = f"{results.context['mhz_per_cpu'] / 1000:.1f} GHz CPU"
+        blocks.append(f"Padding 64 sequences in host memory. Timed on one thread of a {cpu}.")
+        blocks.append(table(rows, HOST))
+    return "\n\n".join(blocks) + "\n"

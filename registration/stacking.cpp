@@ -1,3 +1,4 @@
+#include <ATen/core/Tensor.h>
 #include <ATen/ops/cat_ops.h>
 #include <ATen/ops/pad_sequence_ops.h>
 #include <ATen/ops/stack_ops.h>
@@ -20,15 +21,19 @@ bool may_stay_whole(c10::DispatchKeySet keys, at::TensorList tensors) {
   return is_dense(below.remove(c10::DispatchKey::BackendSelect)) && !backend::has_tangent(tensors);
 }
 
+// The CPU key holds the decomposition, which is the same for every device. While torch.compile
+// traces, the Python dispatcher has one of its own, which keeps sizes symbolic.
+c10::DispatchKeySet decomposition_keys() {
+  const c10::DispatchKeySet python(c10::DispatchKey::PythonDispatcher);
+  return (c10::impl::tls_local_dispatch_key_set().included_ & python).add(c10::DispatchKey::CPU);
+}
+
 Tensor pad_sequence_autograd(c10::DispatchKeySet keys, at::TensorList sequences, bool batch_first,
                              double padding_value, std::string_view padding_side) {
   const auto pad_at = [&](c10::DispatchKeySet next) {
     return ops::pad_sequence::redispatch(next, sequences, batch_first, padding_value, padding_side);
   };
-  // The CPU key holds the decomposition, which is the same for every device.
-  if (!is_on() || !may_stay_whole(keys, sequences)) {
-    return pad_at(c10::DispatchKeySet(c10::DispatchKey::CPU));
-  }
+  if (!is_on() || !may_stay_whole(keys, sequences)) return pad_at(decomposition_keys());
   const auto pad = [&] { return pad_at(keys & c10::after_autograd_keyset); };
   // The body leaves these to stock's decomposition, which records its own gradient.
   if (!backend::are_plain_sequences(sequences) || sequences[0].is_cpu()) return pad();

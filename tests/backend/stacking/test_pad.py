@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn.utils.rnn import pad_sequence
 
 import surefoot
@@ -122,6 +123,18 @@ def test_pad_stack_under_transforms():
     assert_same(torch.func.grad(lambda x: pad(x, b).sum())(a).contiguous(), torch.ones_like(a))
     assert_same(torch.compile(pad, backend="aot_eager", fullgraph=True)(a, b), expected)
     assert pad(a.to("meta"), b.to("meta")).shape == expected.shape
+
+
+@pytest.mark.parametrize("context", [nullcontext, surefoot.guard])
+def test_compiled_pad_sequence_keeps_its_lengths_symbolic(context):
+    torch.compiler.reset()
+    backend = CompileCounterWithBackend("aot_eager")
+    pad = torch.compile(lambda *both: pad_sequence(both), backend=backend, dynamic=True)
+    with context():
+        for length in 5, 6, 7:
+            sequences = [values([length, 3]), values([4, 3])]
+            assert_same(pad(*sequences), pad_sequence(sequences))
+    assert backend.frame_count == 1
 
 
 def test_pad_sequence_converts_to_the_first_type():

@@ -33,6 +33,13 @@ inline bool is_on() {
   return backend::current_setting() != backend::Setting::kOff && !backend::Call::inside_stock();
 }
 
+// The CPU key holds the decomposition, which is the same for every device. While torch.compile
+// traces, the Python dispatcher has one of its own, which keeps sizes symbolic.
+inline c10::DispatchKeySet decomposition_keys() {
+  const c10::DispatchKeySet python(c10::DispatchKey::PythonDispatcher);
+  return (c10::impl::tls_local_dispatch_key_set().included_ & python).add(c10::DispatchKey::CPU);
+}
+
 template <class Schema>
 std::string qualified_name() {
   const std::string overload = Schema::overload_name;
@@ -169,10 +176,9 @@ template <class Schema, class Result, class... Args>
 struct KeptWhole<Schema, Result(Args...)> {
   static Result entry(c10::DispatchKeySet keys, Args... args) {
     keys = keys & c10::after_autograd_keyset;
-    // Anything in between, such as a Python mode, expects the op in pieces. The CPU key holds the
-    // decomposition, which is the same for every device.
+    // Anything in between, such as a Python mode, expects the op in pieces.
     const bool is_next = keys.highestPriorityTypeId() == c10::DispatchKey::BackendSelect;
-    if (!is_on() || !is_next) keys = c10::DispatchKeySet(c10::DispatchKey::CPU);
+    if (!is_on() || !is_next) keys = decomposition_keys();
     return Schema::redispatch(keys, args...);
   }
 };

@@ -1,3 +1,4 @@
+#include <ATen/core/Tensor.h>
 #include <ATen/ops/_assert_async_ops.h>
 #include <ATen/ops/_ctc_loss_ops.h>
 #include <ATen/ops/binary_cross_entropy_ops.h>

@@ -21,13 +21,6 @@ bool may_stay_whole(c10::DispatchKeySet keys, at::TensorList tensors) {
   return is_dense(below.remove(c10::DispatchKey::BackendSelect)) && !backend::has_tangent(tensors);
 }
 
-// The CPU key holds the decomposition, which is the same for every device. While torch.compile
-// traces, the Python dispatcher has one of its own, which keeps sizes symbolic.
-c10::DispatchKeySet decomposition_keys() {
-  const c10::DispatchKeySet python(c10::DispatchKey::PythonDispatcher);
-  return (c10::impl::tls_local_dispatch_key_set().included_ & python).add(c10::DispatchKey::CPU);
-}
-
 Tensor pad_sequence_autograd(c10::DispatchKeySet keys, at::TensorList sequences, bool batch_first,
                              double padding_value, std::string_view padding_side) {
   const auto pad_at = [&](c10::DispatchKeySet next) {

@@ -1,6 +1,7 @@
 // Ops after which the host has waited for the device anyway, and so a deferred fault is free to
 // see.
 
+#include <ATen/core/Tensor.h>
 #include <ATen/ops/_local_scalar_dense_ops.h>
 #include <ATen/ops/copy_ops.h>
 

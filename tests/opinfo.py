@@ -1,13 +1,15 @@
 """Runs PyTorch's own OpInfo samples on Surefoot, against the CPU with Surefoot off."""
 
 import warnings
+from functools import partial
 
+import pytest
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import surefoot
-from support import at_offset, determinism
+from support import assert_cuda_works, at_offset, determinism, to_cpu
 
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2, torch.float32: 1e-4, torch.complex64: 1e-4}
 
@@ -47,9 +49,9 @@ def call(function, sample, convert, gradients):
 def assert_agrees(actual, expected, dtype, sample):
     tolerance = TOLERANCES.get(dtype, 1e-9)
     for ours, exact in zip(actual, expected, strict=True):
-        ours = ours.detach().cpu()
         if ours.is_sparse:
             ours, exact = ours.to_dense(), exact.to_dense()
+        ours = to_cpu(ours.resolve_conj())
         scale = (
             exact.detach().nan_to_num(0, 0, 0).abs().max()
             if is_inexact(exact) and exact.numel()
@@ -66,13 +68,29 @@ def assert_agrees(actual, expected, dtype, sample):
 
 
 def compare_with_cpu(op, dtype, offset, gradients=False):
-    """Every sample, `offset` elements into its storage, in the functional and in-place forms."""
+    """Every sample, `offset` elements into its storage, in each of the op's forms."""
     samples = list(op.sample_inputs("cpu", dtype, requires_grad=gradients))
     assert samples
     for sample in samples:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             compare_sample(op, sample, dtype, offset, gradients)
+
+
+def compare_errors(op):
+    """Each of the op's error inputs raises the type that it does in stock, and CUDA lives on."""
+    errors = list(op.error_inputs("cuda"))
+    assert errors
+    for error in errors:
+        sample = error.sample_input
+        with pytest.raises(error.error_type), warnings.catch_warnings(), surefoot.guard():
+            # Stock's errors about an index's device are what the device mix rule replaces.
+            warnings.simplefilter("error", surefoot.DeviceMixWarning)
+            try:
+                op(sample.input, *sample.args, **sample.kwargs)
+            except surefoot.DeviceMixWarning as warning:
+                raise error.error_type from warning
+    assert_cuda_works()
 
 
 def compare_sample(op, sample, dtype, offset, gradients):
@@ -88,6 +106,10 @@ def compare_sample(op, sample, dtype, offset, gradients):
             assert_agrees(
                 call(op.inplace_variant, sample, on_cuda, False)[0], expected, dtype, sample
             )
+        if op.supports_out and not gradients:
+            out = on_cuda(torch.empty([*actual[0].shape, 2], dtype=actual[0].dtype)[..., 0])
+            call(partial(op, out=out), sample, on_cuda, False)
+            assert_agrees([out], expected, dtype, sample)
     if not gradients or not expected[0].requires_grad:
         return
     upstream = torch.randn(expected[0].shape, dtype=dtype)

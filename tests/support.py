@@ -50,6 +50,13 @@ def at_offset(tensor, offset, device="cuda"):
     return storage.to(device).as_strided(tensor.shape, tensor.stride(), offset)
 
 
+def to_cpu(tensor):
+    """As `.cpu()`, but by a plain copy of the storage, whatever the strides."""
+    tensor = tensor.detach()
+    layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+    return torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage().cpu(), *layout)
+
+
 def assert_mentions(error, *facts):
     """Messages are checked for their facts, never their prose."""
     message = str(error)

@@ -62,7 +62,7 @@ struct Fault {
   std::vector<int64_t> position;
 };
 
-// "aten::index on float32[600, 80] (cuda:0), called at matcher.py:112". Takes the GIL.
+// "aten::index on float32 [600, 80] (cuda:0), called at matcher.py:112". Takes the GIL.
 std::string describe_call(const Suspect& suspect);
 
 // Takes the GIL too.

@@ -131,7 +131,11 @@ class Ledger {
 
   static bool is_finished(const Entry& entry) {
     const cudaError_t status = cudaEventQuery(entry.slot->finished);
-    if (status != cudaErrorNotReady) C10_CUDA_CHECK(status);
+    if (status == cudaErrorNotReady) {
+      static_cast<void>(cudaGetLastError());  // or the next launcher would take it for its own
+    } else {
+      C10_CUDA_CHECK(status);
+    }
     return status == cudaSuccess;
   }
 
@@ -193,6 +197,8 @@ struct Presence {
 };
 
 bool is_capturing(cudaStream_t stream) {
+  // The default stream cannot be captured, and asking could create a context on an unused device.
+  if (stream == nullptr) return false;
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   C10_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
   return status != cudaStreamCaptureStatusNone;

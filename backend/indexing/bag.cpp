@@ -18,10 +18,8 @@ Index spelled_out(const Index& vector) {
 
 bool is_mode(int64_t mode) { return mode >= 0 && mode <= static_cast<int64_t>(BagMode::kMax); }
 
-bool is_given(const OptionalTensor& tensor) { return tensor.has_value() && tensor->defined(); }
-
 bool weights_fit(const OptionalTensor& weights, const Tensor& values, const Tensor& indices) {
-  return !is_given(weights) ||
+  return !weights.has_value() || !weights->defined() ||
          (weights->scalar_type() == values.scalar_type() && weights->sizes() == indices.sizes());
 }
 
@@ -160,7 +158,7 @@ void embedding_bag_dense_backward(Call& call, const Tensor& grad, const Index& i
                                sample_weights(per_sample_weights), *dtype, bag_mode, scales});
   runs.entries.scales = scales;
   runs.source_unit_bytes = matrix_of(grad).row_bytes;
-  reduce_runs(call, runs, {});
+  RunPasses(call, runs).launch({});
 }
 
 void embedding_bag_weights_backward(Call& call, const Tensor& grad, const Tensor& weight,

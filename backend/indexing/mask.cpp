@@ -3,6 +3,7 @@
 #include <ATen/ops/nonzero.h>
 #include <c10/util/accumulate.h>
 
+#include "backend/indexing/move.h"
 #include "kernels/indexing/mask.h"
 
 namespace surefoot::backend {
@@ -14,7 +15,7 @@ Index room_for_positions(const Call& call, const Tensor& mask) {
 }
 
 void scan(Call& call, const Tensor& mask, const Tensor& positions, int64_t* count) {
-  const Tensor flags = mask.contiguous();
+  const Tensor flags = contiguous(call, mask);
   const kernels::MaskScan plan{bytes_of(flags), flags.numel(), mutable_bytes_of(positions), count};
   size_t scratch_bytes = 0;
   C10_CUDA_CHECK(kernels::scan_scratch_bytes(plan, scratch_bytes));

@@ -67,7 +67,7 @@ void masked_scatter(Call& call, const Tensor& self, const Index& mask, const Ten
       padded_true_positions(call, rows, supply.size / supply.row_elements);
   check.add(count, supply);
   Selection selection = rows_at(call, output, rows.dim(), positions);
-  const Tensor values = source.contiguous().view({-1});
+  const Tensor values = contiguous(call, source).view({-1});
   selection.verdict = call.check_first(check);
   overwrite(call, initial, selection, Dense::unflattened(values, selection.sizes));
 }

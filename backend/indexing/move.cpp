@@ -1,7 +1,5 @@
 #include "backend/indexing/move.h"
 
-#include <ATen/ScalarOps.h>
-
 #include "kernels/indexing/launch.h"
 
 namespace surefoot::backend {
@@ -32,18 +30,12 @@ void read(Call& call, const Selection& selection, const Dense& output) {
   call.launch(*plan, guarded.fault);
 }
 
-Tensor constant(const at::Scalar& value, at::ScalarType dtype) {
-  return at::detail::scalar_tensor_static(value, dtype, at::kCPU);
-}
-
 Store::Store(Call& call, const Selection& selection, const Dense& values)
     : call_(call),
       access_(call, selection, values.tensor.is_cpu() ? Dense() : values, Writes::kTable) {
   if (!access_.is_plannable()) return;
   const Tensor& source = values.tensor;
-  const Pattern pattern = source.is_cpu()
-                              ? Pattern::repeating(bytes_of(source), access_.space().element_bytes)
-                              : Pattern{};
+  const Pattern pattern = source.is_cpu() ? pattern_of(source) : Pattern{};
   plan_ = kernels::plan_move(access_.space(), Direction::kWrite, storage_of(source), pattern);
 }
 
@@ -62,6 +54,13 @@ void assign(Call& call, const Tensor& target, const Tensor& values, const Guarde
   for (int64_t i = 0; i < target.size(0); ++i) {
     assign(call, target.select(0, i), values.dim() == 0 ? values : values.select(0, i), guarded);
   }
+}
+
+Tensor contiguous(Call& call, const Tensor& tensor) {
+  if (tensor.is_contiguous()) return tensor;
+  Tensor copy = call.empty(tensor.sizes(), tensor.scalar_type());
+  assign(call, copy, tensor);
+  return copy;
 }
 
 }  // namespace surefoot::backend

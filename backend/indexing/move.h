@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "backend/constant.h"
 #include "backend/indexing/access.h"
 #include "kernels/indexing/move_plan.h"
 
@@ -11,10 +12,7 @@ namespace surefoot::backend {
 // Copies the selected elements to `output`. A bad index yields NaN, or 0 for integers.
 void read(Call& call, const Selection& selection, const Dense& output);
 
-// A CPU tensor of one element, with stock's check that the value fits the type.
-Tensor constant(const at::Scalar& value, at::ScalarType dtype);
-
-// A write of `values`, which may be such a constant, to the selected elements. Planned at once and
+// A write of `values`, which may be a constant, to the selected elements. Planned at once and
 // launched later, so that a call can still turn to stock before it has changed anything.
 class Store {
  public:
@@ -32,5 +30,8 @@ class Store {
 
 // Sets every element of `target` to `values`, if `guarded` lets it.
 void assign(Call& call, const Tensor& target, const Tensor& values, const Guarded& guarded = {});
+
+// As Tensor::contiguous, but on our kernel.
+Tensor contiguous(Call& call, const Tensor& tensor);
 
 }  // namespace surefoot::backend

@@ -1,4 +1,5 @@
 #include <ATen/ops/gather_meta.h>
+#include <c10/core/GradMode.h>
 
 #include "backend/indexing/move.h"
 #include "backend/indexing/ops.h"
@@ -25,7 +26,7 @@ std::optional<Selection> along_dim_broadcast(const Tensor& table, int64_t dim, c
 }
 
 bool needs_gradient(const Tensor& tensor) {
-  return (at::GradMode::is_enabled() && tensor.requires_grad()) || tensor._fw_grad(0).defined();
+  return (c10::GradMode::is_enabled() && tensor.requires_grad()) || tensor._fw_grad(0).defined();
 }
 
 }  // namespace

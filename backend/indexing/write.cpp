@@ -86,8 +86,9 @@ void reduce_by_sorting(Call& call, const Tensor& initial, const Selection& selec
   const kernels::FaultSlot fault = is_checked ? selection.verdict.value_or(kernels::FaultSlot{})
                                               : call.watch_gated(access.check());
   sort_by_target(call, *plan, is_checked ? kernels::FaultSlot{} : fault);
+  const RunPasses passes(call, plan->runs);
   initialize(call, initial, {Gate::kVerdict, fault});
-  reduce_runs(call, plan->runs, call.form() == Form::kFunctional ? kernels::FaultSlot{} : fault);
+  passes.launch(call.form() == Form::kFunctional ? kernels::FaultSlot{} : fault);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 // The segment ops on CUDA: group the rows, reduce each segment, and map each row.
 
 #include "backend/pooling/segment_devices.h"
+#include "backend/sort.h"
 #include "kernels/common/check.h"
-#include "kernels/common/sort.h"
 #include "kernels/pooling/launch.h"
 
 namespace surefoot::backend {
@@ -46,19 +46,17 @@ void counting_sort(Call& call, const Membership& members, Segments& segments) {
   call.launch(plan, members.fault);
 }
 
-void radix_sort(Call& call, const Membership& members, Segments& segments) {
-  const auto buffer = [&] { return call.scratch<uint32_t>(segments.entries); };
+void sort_with_cub(Call& call, const Membership& members, Segments& segments) {
   const int key_bits = kernels::log2_floor(segments.count | 1) + 1;
-  kernels::SortPairs pairs{{buffer(), buffer()}, {buffer(), buffer()}, segments.entries, key_bits};
-  kernels::KeysPlan keys = kernels::plan_keys(
-      members.lists[0], members.rows.defined() ? &members.lists[1] : nullptr, segments.entries);
-  keys.keys = pairs.keys.current;
-  keys.rows = pairs.values.current;
-  call.launch(keys, members.fault);
-
-  size_t bytes = 0;
-  C10_CUDA_CHECK(kernels::sort_scratch_bytes(pairs, bytes));
-  C10_CUDA_CHECK(kernels::sort(pairs, call.scratch(bytes), bytes, call.stream()));
+  const kernels::SortPairs pairs =
+      sorted_pairs(call, segments.entries, key_bits, [&](uint32_t* keys, uint32_t* rows) {
+        kernels::KeysPlan plan = kernels::plan_keys(
+            members.lists[0], members.rows.defined() ? &members.lists[1] : nullptr,
+            segments.entries);
+        plan.keys = keys;
+        plan.rows = rows;
+        call.launch(plan, members.fault);
+      });
   segments.keys = pairs.keys.current;
   segments.rows = pairs.values.current;
   call.launch(kernels::plan_starts(segments));
@@ -75,7 +73,7 @@ Segments group(Call& call, const Membership& members, int32_t* starts) {
              segments.count <= kernels::kMaxCountedSegments) {
     counting_sort(call, members, segments);
   } else {
-    radix_sort(call, members, segments);
+    sort_with_cub(call, members, segments);
   }
   return segments;
 }

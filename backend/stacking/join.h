@@ -13,7 +13,7 @@ struct Placement {
   int64_t dim;
   bool inserts_dim;
   kernels::Side padding_side = kernels::Side::kRight;
-  kernels::Filler filler;
+  kernels::Pattern filler;
 };
 
 // Whether the kernel makes this cast: one that promotion allows, between types it computes with.

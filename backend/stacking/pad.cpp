@@ -1,13 +1,12 @@
 #include "backend/stacking/pad.h"
 
 #include <ATen/ExpandUtils.h>
-#include <ATen/ScalarOps.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/stack.h>
 
 #include <algorithm>
-#include <cstring>
 
+#include "backend/constant.h"
 #include "backend/stacking/join.h"
 #include "backend/stacking/mismatch.h"
 
@@ -15,16 +14,6 @@ namespace surefoot::backend {
 namespace {
 
 Op pad_stack_op("surefoot::pad_stack");
-
-// Throws, as torch.full does, if the type cannot hold the value.
-kernels::Filler filler_of(const at::Scalar& value, at::ScalarType dtype) {
-  kernels::Filler filler;
-  const Tensor element = at::detail::scalar_tensor_static(value, dtype, at::kCPU);
-  for (size_t i = 0; i < filler.bytes.size(); i += element.element_size()) {
-    std::memcpy(&filler.bytes[i], element.const_data_ptr(), element.element_size());
-  }
-  return filler;
-}
 
 // The largest size in each dimension, with the number of inputs inserted at `dim`.
 at::DimVector padded_sizes(at::TensorList tensors, int64_t dim) {
@@ -93,7 +82,7 @@ void pad_sequence(Call& call, at::TensorList sequences, bool batch_first, double
       .dim = batch_first ? 0 : 1,
       .inserts_dim = true,
       .padding_side = padding_side == "left" ? kernels::Side::kLeft : kernels::Side::kRight,
-      .filler = filler_of(padding_value, dtype)};
+      .filler = pattern_of(constant(padding_value, dtype))};
   call.set_output(0, padded_sizes(sequences, placement.dim), {}, dtype);
   join(call, sequences, placement);
 }
@@ -106,7 +95,8 @@ Tensor pad_stack(at::TensorList tensors, const at::Scalar& fill) {
     const at::ScalarType from = input.scalar_type();
     if (call.on_cpu() ? from != dtype : !kernel_converts(from, dtype)) input = input.to(dtype);
   }
-  const Placement placement{.dim = 0, .inserts_dim = true, .filler = filler_of(fill, dtype)};
+  const Placement placement{
+      .dim = 0, .inserts_dim = true, .filler = pattern_of(constant(fill, dtype))};
   call.set_output(0, padded_sizes(inputs, 0), {}, dtype);
   join(call, inputs, placement);
   call.finish();

@@ -25,8 +25,8 @@ __device__ __forceinline__ bool run_has_bad(const IndexList& list, int64_t first
   return bad;
 }
 
-__global__ __launch_bounds__(kThreads) void check_lists(const __grid_constant__ IndexLists lists,
-                                                        FaultSlot fault) {
+__global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void check_lists(
+    const __grid_constant__ IndexLists lists, FaultSlot fault) {
   const int64_t first = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int64_t step = int64_t{gridDim.x} * kThreads;
   bool bad = false;

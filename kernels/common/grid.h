@@ -22,6 +22,10 @@ struct DeviceLimits {
   int64_t resident_threads() const { return int64_t{multiprocessors} * threads_per_multiprocessor; }
 };
 
+// The second argument of __launch_bounds__ for a kernel that may use 64 registers. Left to itself,
+// ptxas spills a few on some architectures to reach the next step of occupancy.
+constexpr int half_occupancy(int threads) { return 1024 / threads; }
+
 struct Grid {
   unsigned blocks = 0;
   unsigned threads = 0;

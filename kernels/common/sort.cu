@@ -1,11 +1,29 @@
 #include "kernels/common/sort.h"
 
+#include <cub/device/device_merge_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
 
 namespace surefoot::kernels {
 namespace {
 
+// The radix sort takes one launch for a few thousand pairs. Beyond that it starts with a histogram
+// pass on the whole device, and several memsets, whatever the count. Until the count repays those,
+// merging does less work in no more launches. Both limits are unmeasured.
+constexpr int32_t kMinMerged = 4096;
+constexpr int32_t kMaxMerged = 32768;
+
+struct LowBitsLess {
+  uint32_t mask;
+
+  __device__ bool operator()(uint32_t a, uint32_t b) const { return (a & mask) < (b & mask); }
+};
+
 cudaError_t run(SortPairs& pairs, void* scratch, size_t& scratch_bytes, cudaStream_t stream) {
+  if (pairs.count > kMinMerged && pairs.count <= kMaxMerged) {
+    const LowBitsLess less{static_cast<uint32_t>((uint64_t{1} << pairs.key_bits) - 1)};
+    return cub::DeviceMergeSort::StableSortPairs(scratch, scratch_bytes, pairs.keys.current,
+                                                 pairs.values.current, pairs.count, less, stream);
+  }
   cub::DoubleBuffer<uint32_t> keys(pairs.keys.current, pairs.keys.spare);
   cub::DoubleBuffer<uint32_t> values(pairs.values.current, pairs.values.spare);
   const cudaError_t status = cub::DeviceRadixSort::SortPairs(

@@ -7,7 +7,7 @@
 #include "kernels/indexing/reduction.cuh"
 #include "kernels/indexing/walk.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 template <class T>
@@ -80,7 +80,7 @@ __device__ __forceinline__ void reduce_row(const AtomicPlan& plan, const WarpRow
 }
 
 template <class T, int kVector>
-__global__ __launch_bounds__(kAtomicThreads) void scatter_atomic(
+__global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) void scatter_atomic(
     const __grid_constant__ AtomicPlan plan, FaultSlot fault) {
   constexpr int kWarps = kAtomicThreads / kWarpSize;
   __shared__ WarpRows rows_by_warp[kWarps];
@@ -130,4 +130,4 @@ cudaError_t launch(const AtomicPlan& plan, FaultSlot fault, cudaStream_t stream)
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -1,6 +1,6 @@
 #include "kernels/indexing/atomic_plan.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 constexpr int kVectorAtomicsCapability = 9;
@@ -47,4 +47,4 @@ std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Re
   };
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

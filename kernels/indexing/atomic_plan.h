@@ -5,7 +5,7 @@
 
 #include "kernels/indexing/reduction.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 inline constexpr int kAtomicThreads = 128;
 
@@ -31,4 +31,4 @@ constexpr bool has_atomics(Dtype dtype, Reduce op) {
 std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Reduction& reduction,
                                       const DeviceLimits& limits);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

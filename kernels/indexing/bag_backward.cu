@@ -5,7 +5,7 @@
 #include "kernels/indexing/grouped_plan.h"
 #include "kernels/indexing/row_sum.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 __device__ __forceinline__ int64_t bag_or_none(const IndexList& bag_of, int64_t position) {
@@ -14,7 +14,7 @@ __device__ __forceinline__ int64_t bag_or_none(const IndexList& bag_of, int64_t 
 }
 
 template <class T>
-__global__ __launch_bounds__(kEmbeddingThreads) void bag_rows(
+__global__ __launch_bounds__(kEmbeddingThreads, half_occupancy(kEmbeddingThreads)) void bag_rows(
     const __grid_constant__ BagRows plan) {
   using Acc = Accumulator<T>;
   const uint32_t entry = blockIdx.x * kEmbeddingThreads + threadIdx.x;
@@ -35,7 +35,8 @@ __global__ __launch_bounds__(kEmbeddingThreads) void bag_rows(
 }
 
 template <class T>
-__global__ __launch_bounds__(kEmbeddingThreads) void sample_weight_gradient(
+__global__
+__launch_bounds__(kEmbeddingThreads, half_occupancy(kEmbeddingThreads)) void sample_weight_gradient(
     const __grid_constant__ SampleWeightGradient plan, FaultSlot fault) {
   using Acc = Accumulator<T>;
   const int64_t position = own_warp();
@@ -74,4 +75,4 @@ cudaError_t launch(const SampleWeightGradient& plan, FaultSlot fault, cudaStream
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

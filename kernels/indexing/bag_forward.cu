@@ -7,7 +7,7 @@
 #include "kernels/common/word.cuh"
 #include "kernels/indexing/embedding.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 constexpr int kRowsInFlight = 4;
@@ -139,4 +139,4 @@ cudaError_t launch(const BagForward& plan, FaultSlot fault, cudaStream_t stream)
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -6,7 +6,7 @@
 #include "kernels/common/fault.h"
 #include "kernels/indexing/reduction.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 inline constexpr int kEmbeddingThreads = 128;
 
@@ -82,4 +82,4 @@ cudaError_t launch(const SampleWeightGradient& plan, FaultSlot fault, cudaStream
 // Writes nothing if `gate` has failed.
 cudaError_t launch(const Renorm& plan, FaultSlot gate, cudaStream_t stream);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

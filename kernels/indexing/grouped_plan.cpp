@@ -3,7 +3,7 @@
 #include <numeric>
 #include <span>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 // Any axis without an index can be the row, which leaves fewer keys to sort. The one with the
@@ -84,4 +84,4 @@ RunsPlan next_pass(const RunsPlan& pass) {
   return next;
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -10,7 +10,7 @@
 
 #include "kernels/indexing/reduction.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 inline constexpr uint32_t kNoRow = UINT32_MAX;
 inline constexpr int kKeyThreads = 256;
@@ -67,4 +67,4 @@ std::optional<GroupedPlan> plan_grouped(IndexedSpace& space, Dtype dtype,
 // The pass that reduces the partial results of `pass`.
 RunsPlan next_pass(const RunsPlan& pass);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -8,7 +8,7 @@
 #include "kernels/indexing/grouped_plan.h"
 #include "kernels/indexing/move_plan.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 cudaError_t launch(const MovePlan& plan, FaultSlot fault, cudaStream_t stream);
 cudaError_t launch(const AtomicPlan& plan, FaultSlot fault, cudaStream_t stream);
@@ -18,4 +18,4 @@ cudaError_t launch(const KeysPlan& plan, uint32_t* keys, uint32_t* rows, FaultSl
 // Writes nothing if `gate` has failed.
 cudaError_t launch(const RunsPlan& plan, FaultSlot gate, cudaStream_t stream);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -1,12 +1,11 @@
 #include "kernels/indexing/launch.h"
 #include "kernels/indexing/walk.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
-__global__ __launch_bounds__(kKeyThreads) void make_keys(const __grid_constant__ KeysPlan plan,
-                                                         uint32_t* keys, uint32_t* rows,
-                                                         FaultSlot fault) {
+__global__ __launch_bounds__(kKeyThreads, half_occupancy(kKeyThreads)) void make_keys(
+    const __grid_constant__ KeysPlan plan, uint32_t* keys, uint32_t* rows, FaultSlot fault) {
   const uint32_t item = blockIdx.x * kKeyThreads + threadIdx.x;
   bool bad = false;
   if (item < plan.walk.items) {
@@ -25,4 +24,4 @@ cudaError_t launch(const KeysPlan& plan, uint32_t* keys, uint32_t* rows, FaultSl
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -4,7 +4,7 @@
 
 #include <cub/device/device_select.cuh>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 template <class Position>
@@ -31,4 +31,4 @@ cudaError_t launch(const MaskScan& scan, void* scratch, size_t scratch_bytes, cu
   return run(scan, scratch, scratch_bytes, stream);
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -8,7 +8,7 @@
 
 #include "kernels/common/index_list.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 struct MaskScan {
   const std::byte* mask;  // contiguous; any byte but 0 is true
@@ -24,4 +24,4 @@ constexpr IndexType position_type(int64_t mask_size) {
 cudaError_t scan_scratch_bytes(const MaskScan& scan, size_t& bytes);
 cudaError_t launch(const MaskScan& scan, void* scratch, size_t scratch_bytes, cudaStream_t stream);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -1,6 +1,8 @@
 #include "kernels/indexing/move_plan.h"
 
-namespace surefoot::kernels {
+#include <algorithm>
+
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 // Takes out the innermost axis if both sides are contiguous along it, and returns its bytes.
@@ -13,13 +15,27 @@ int64_t take_run(IndexedSpace& space) {
   return is_run ? space.remove(space.rank - 1).size * element : element;
 }
 
-}  // namespace
-
-Pattern Pattern::repeating(const std::byte* element, int element_bytes) {
-  Pattern pattern;
-  for (int i = 0; i < kMaxWordBytes; ++i) pattern.bytes[i] = element[i % element_bytes];
-  return pattern;
+// Picks the longest outer axis without an index, and makes it the outermost, in strides of
+// kRepeatsPerThread. The caller has found the space narrow.
+Repeat take_repeat(IndexedSpace& space) {
+  int best = -1;
+  for (int d = 0; d < space.rank - 1; ++d) {
+    const Axis& axis = space.axes[d];
+    if (axis.is_indexed() || axis.size < kRepeatsPerThread) continue;
+    if (best < 0 || axis.size > space.axes[best].size) best = d;
+  }
+  if (best < 0) return {};
+  std::rotate(space.axes, space.axes + best, space.axes + best + 1);
+  const Axis axis = space.axes[0];
+  space.axes[0] = {ceil_div<int64_t>(axis.size, kRepeatsPerThread),
+                   axis.dense * kRepeatsPerThread,
+                   axis.table * kRepeatsPerThread,
+                   {}};
+  return {static_cast<uint32_t>(axis.size), static_cast<uint32_t>(axis.dense),
+          static_cast<uint32_t>(axis.table)};
 }
+
+}  // namespace
 
 std::optional<MovePlan> plan_move(IndexedSpace& space, Direction direction, Readable source,
                                   const Pattern& constant) {
@@ -34,11 +50,16 @@ std::optional<MovePlan> plan_move(IndexedSpace& space, Direction direction, Read
   const int64_t chunks = ceil_div<int64_t>(run_bytes + kMaxWordBytes - word_bytes, kMaxWordBytes);
   const Axis within_run =
       realigns ? Axis{chunks, 0, 0, {}} : Axis{words, word_bytes, word_bytes, {}};
-  const std::optional<Walk> walk = walk_of(space, words > 1 ? &within_run : nullptr);
+  const Axis* innermost = words > 1 ? &within_run : nullptr;
+  std::optional<Walk> walk = walk_of(space, innermost);
   if (!walk) return std::nullopt;
+  const bool narrow = walk->is_narrow() && run_bytes <= kMaxNarrowOffset - 2 * kMaxWordBytes;
 
-  const int64_t per_block = kMoveThreads * (realigns ? kChunksPerThread : kWordsPerThread);
-  const int64_t blocks = ceil_div(walk->items, per_block);
+  const Repeat repeat = narrow && !realigns && word_bytes < 8 ? take_repeat(space) : Repeat{};
+  if (repeat.size != 0) walk = walk_of(space, innermost);
+  if (!walk) return std::nullopt;
+  const int per_thread = realigns ? kChunksPerThread : (repeat.size != 0 ? 1 : kWordsPerThread);
+  const auto blocks = ceil_div<int64_t>(walk->items, kMoveThreads * per_thread);
   if (blocks > kMaxBlocks) return std::nullopt;
   return MovePlan{
       .walk = *walk,
@@ -50,9 +71,10 @@ std::optional<MovePlan> plan_move(IndexedSpace& space, Direction direction, Read
       .gate = Gate::kNone,
       .word_bytes = word_bytes,
       .realigned_run_bytes = realigns ? run_bytes : 0,
-      .narrow = walk->is_narrow() && run_bytes <= kMaxNarrowOffset - 2 * kMaxWordBytes,
+      .repeat = repeat,
+      .narrow = narrow,
       .grid = {static_cast<unsigned>(blocks), kMoveThreads},
   };
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -1,32 +1,34 @@
 // The indexed move: copies between the dense side and the table, in words of no particular type.
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "kernels/common/grid.h"
+#include "kernels/common/pattern.h"
 #include "kernels/indexing/space.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 enum class Direction : uint8_t { kRead, kWrite };
-
-// One element, repeated to fill 16 bytes.
-struct alignas(kMaxWordBytes) Pattern {
-  std::array<std::byte, kMaxWordBytes> bytes{};
-
-  static Pattern repeating(const std::byte* element, int element_bytes);
-};
 
 // Tuning, unmeasured: four independent loads per thread cover DRAM latency at half occupancy, and
 // small blocks spread a small call over more multiprocessors.
 inline constexpr int kMoveThreads = 128;
 inline constexpr int kWordsPerThread = 4;
 inline constexpr int kChunksPerThread = 2;
+inline constexpr int kRepeatsPerThread = 8;
 
 // A misaligned run of at least this many words is worth realigning. In a shorter one, the head and
 // the tail are most of the chunks.
 inline constexpr int64_t kMinRealignedWords = 24;
+
+// An outer axis along which no index changes, as in x[:, columns]. Where words are small, locating
+// one costs more than moving it, so a thread locates once and moves a word in each of several rows.
+struct Repeat {
+  uint32_t size = 0;  // 0 if the plan has none
+  uint32_t dense_bytes = 0;
+  uint32_t table_bytes = 0;
+};
 
 struct MovePlan {
   Walk walk;
@@ -38,6 +40,7 @@ struct MovePlan {
   Gate gate;
   int word_bytes;               // divides every address, stride and length here
   int64_t realigned_run_bytes;  // if not 0, an item is a 16-byte chunk of a run, and not a word
+  Repeat repeat;  // the walk's outermost axis steps through it, kRepeatsPerThread at a time
   bool narrow;
   Grid grid;
 };
@@ -46,4 +49,4 @@ struct MovePlan {
 std::optional<MovePlan> plan_move(IndexedSpace& space, Direction direction, Readable source,
                                   const Pattern& constant);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -8,7 +8,7 @@
 #include "kernels/common/dtype.cuh"
 #include "kernels/indexing/walk.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 template <class Acc>
@@ -101,8 +101,8 @@ __global__ __launch_bounds__(kLossThreads,
 }
 
 template <class T>
-__global__ __launch_bounds__(kLossThreads, 4) void nll_backward(const __grid_constant__ Loss loss,
-                                                                FaultSlot fault) {
+__global__ __launch_bounds__(kLossThreads, half_occupancy(kLossThreads)) void nll_backward(
+    const __grid_constant__ Loss loss, FaultSlot fault) {
   using Acc = Accumulator<T>;
   gated(loss.gate, loss.walk.lists, fault, [&](bool& bad) {
     const Acc divisor = loss.reduction == LossReduction::kMean
@@ -135,4 +135,4 @@ cudaError_t launch(const LossBackward& plan, FaultSlot fault, cudaStream_t strea
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

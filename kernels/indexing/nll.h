@@ -8,7 +8,7 @@
 #include "kernels/common/grid.h"
 #include "kernels/indexing/space.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 enum class LossReduction : uint8_t { kNone, kMean, kSum };  // in the order of ATen's
 
@@ -45,4 +45,4 @@ struct LossBackward {
 cudaError_t launch(const LossForward& plan, FaultSlot fault, cudaStream_t stream);
 cudaError_t launch(const LossBackward& plan, FaultSlot fault, cudaStream_t stream);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -6,7 +6,7 @@
 #include "kernels/indexing/launch.h"
 #include "kernels/indexing/reduction.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 // Entries whose loads are issued together. With the table's old values, that is up to 128 bytes in
@@ -223,4 +223,4 @@ cudaError_t launch(const RunsPlan& plan, FaultSlot gate, cudaStream_t stream) {
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

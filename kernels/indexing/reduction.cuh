@@ -3,7 +3,7 @@
 #include "kernels/common/dtype.cuh"
 #include "kernels/indexing/reduction.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 // A NaN wins a minimum or a maximum, as in stock. For bool, a sum is `or` and a product is `and`.
 template <class T>
@@ -33,4 +33,4 @@ __device__ __forceinline__ T scaled(const Reduction& reduction, T value) {
   }
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -8,7 +8,7 @@
 #include "kernels/common/grid.h"
 #include "kernels/indexing/space.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 enum class Reduce : uint8_t { kSum, kMean, kProduct, kMin, kMax, kLast };
 
@@ -48,4 +48,4 @@ inline int widest_vector(const IndexedSpace& space, const Axis& row) {
   return std::max(space.alignment().add(row.size * element).word_bytes() / element, 1);
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

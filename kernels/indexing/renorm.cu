@@ -3,7 +3,7 @@
 #include "kernels/common/fault.cuh"
 #include "kernels/indexing/row_sum.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 // Added to the norm, as stock does, so that a scaled row ends just below the limit.
@@ -55,4 +55,4 @@ cudaError_t launch(const Renorm& plan, FaultSlot gate, cudaStream_t stream) {
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -4,7 +4,7 @@
 #include "kernels/common/dtype.cuh"
 #include "kernels/indexing/embedding.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 inline unsigned blocks_for_warps(int64_t warps) {
   return ceil_div<int64_t>(warps, kEmbeddingThreads / kWarpSize);
@@ -33,4 +33,4 @@ __device__ __forceinline__ auto fold_row(int64_t columns, Term term, Fold fold) 
   return total;
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 bool steps_as_one(const Axis& outer, const Axis& inner) {
@@ -116,4 +116,4 @@ Gate gate_for(const IndexLists& lists) {
   return entries <= kMaxSelfCheckedEntries ? Gate::kSelfCheck : Gate::kVerdict;
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

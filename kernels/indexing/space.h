@@ -16,7 +16,7 @@
 #include "kernels/common/fast_divisor.h"
 #include "kernels/common/index_list.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 struct Axis {
   int64_t size;
@@ -91,4 +91,4 @@ inline constexpr int64_t kMaxSelfCheckedEntries = 256;
 // The cheaper of the two gates that make a write all or nothing.
 Gate gate_for(const IndexLists& lists);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

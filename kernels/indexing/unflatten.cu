@@ -2,13 +2,13 @@
 
 #include "kernels/common/fault.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 namespace {
 
 constexpr int kThreads = 256;
 
-__global__ __launch_bounds__(kThreads) void unflatten(const __grid_constant__ UnflattenPlan plan,
-                                                      FaultSlot fault) {
+__global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void unflatten(
+    const __grid_constant__ UnflattenPlan plan, FaultSlot fault) {
   bool bad = false;
   for (int64_t entry = int64_t{blockIdx.x} * kThreads + threadIdx.x; entry < plan.flat.entries;
        entry += int64_t{gridDim.x} * kThreads) {
@@ -35,4 +35,4 @@ cudaError_t launch(const UnflattenPlan& plan, FaultSlot fault, const DeviceLimit
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -7,7 +7,7 @@
 #include "kernels/common/grid.h"
 #include "kernels/indexing/space.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 struct UnflattenPlan {
   IndexList flat;    // contiguous
@@ -20,4 +20,4 @@ struct UnflattenPlan {
 cudaError_t launch(const UnflattenPlan& plan, FaultSlot fault, const DeviceLimits& limits,
                    cudaStream_t stream);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

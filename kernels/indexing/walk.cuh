@@ -4,13 +4,14 @@
 #include "kernels/common/fault.cuh"
 #include "kernels/indexing/space.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline indexing {
 
 // `kCount` items of one thread. They go through each step together, so that their index loads are
 // in flight at once and they share the loops' overhead.
 template <class Offset, int kCount>
 struct Located {
   Offset inner[kCount];  // the innermost coordinate
+  Offset outer[kCount];  // the outermost
   Offset index[kCount];  // the first list's value
   Offset dense[kCount];
   uint64_t table[kCount];
@@ -73,6 +74,7 @@ __device__ __forceinline__ Located<Offset, kCount> locate(const Walk& walk,
   Offset entries[kCount] = {};
   detail::for_each_coordinate(walk, items, [&](int axis, int i, Offset coordinate) {
     if (axis == 0) at.inner[i] = coordinate;
+    at.outer[i] = coordinate;
     at.dense[i] += coordinate * static_cast<Offset>(walk.dense[axis]);
     table[i] += coordinate * static_cast<Offset>(walk.table[axis]);
     entries[i] += coordinate * static_cast<Offset>(walk.index[0][axis]);
@@ -124,4 +126,4 @@ __device__ __forceinline__ void gated(Gate gate, const IndexLists& lists, const 
   if (gate != Gate::kVerdict) report_if(bad, lists.lists, lists.count, fault);
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline indexing

@@ -5,7 +5,7 @@
 #include "kernels/common/realign.cuh"
 #include "kernels/common/word.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 // The lanes in their accumulator type.
 template <class T, int kLanes>
@@ -103,4 +103,4 @@ __device__ __forceinline__ void store_lanes(std::byte* address, const Sums<T, kL
     *reinterpret_cast<T*>(i == 0 ? address : address + lane_bytes[i]) = pack[i];
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

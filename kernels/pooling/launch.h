@@ -7,7 +7,7 @@
 #include "kernels/pooling/segment_plan.h"
 #include "kernels/pooling/window_plan.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 cudaError_t launch(const WalkPlan& plan, cudaStream_t stream);
 cudaError_t launch(const TeamPlan& plan, cudaStream_t stream);
@@ -19,4 +19,4 @@ cudaError_t launch(const StartsPlan& plan, cudaStream_t stream);
 cudaError_t launch(const SegmentReducePlan& plan, cudaStream_t stream);
 cudaError_t launch(const SegmentMapPlan& plan, FaultSlot fault, cudaStream_t stream);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

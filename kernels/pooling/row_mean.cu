@@ -3,7 +3,7 @@
 #include "kernels/pooling/lanes.cuh"
 #include "kernels/pooling/launch.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 // Neighbouring threads share a row. They take its aligned 16-byte words in turn, and then the
@@ -65,4 +65,4 @@ cudaError_t launch(const RowMeanPlan& plan, cudaStream_t stream) {
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -4,7 +4,7 @@
 #include "kernels/pooling/lanes.cuh"
 #include "kernels/pooling/segment_plan.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 // Entries `first`, `first + step` and so on of a one-dimensional list, each resolved to an index or
 // to kNoIndex. Positions past the end repeat the last entry, which also serves a broadcast list.
@@ -140,4 +140,4 @@ __device__ __forceinline__ int segment_size(const int32_t* starts, int segment) 
   return starts[segment + 1] - starts[segment];
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -7,7 +7,7 @@
 #include "kernels/pooling/launch.h"
 #include "kernels/pooling/segment_access.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 constexpr int kWarps = kGroupingThreads / kWarpSize;
@@ -131,4 +131,4 @@ cudaError_t launch(const CountingSortPlan& plan, FaultSlot fault, cudaStream_t s
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

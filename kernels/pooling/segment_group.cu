@@ -4,7 +4,7 @@
 #include "kernels/pooling/launch.h"
 #include "kernels/pooling/segment_access.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 __global__ void __launch_bounds__(kGroupingThreads)
@@ -46,4 +46,4 @@ cudaError_t launch(const StartsPlan& plan, cudaStream_t stream) {
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -4,7 +4,7 @@
 #include "kernels/pooling/launch.h"
 #include "kernels/pooling/segment_access.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 // A map loads a batch of rows when it is constructed, and then gives the result for each. The rows
@@ -153,4 +153,4 @@ cudaError_t launch(const SegmentMapPlan& plan, FaultSlot fault, cudaStream_t str
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

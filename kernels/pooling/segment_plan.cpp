@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 // The rows that a member takes of a chunk, and of a segment of the average length. They spread its
@@ -104,4 +104,4 @@ SegmentMapPlan plan_segment_map(RowMap map, const IndexList& ids, int rows,
   return plan;
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

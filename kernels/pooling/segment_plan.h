@@ -16,7 +16,7 @@
 #include "kernels/common/index_list.h"
 #include "kernels/pooling/team.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 inline constexpr int kGroupingThreads = 256;
 // Rows whose loads a thread issues together.
@@ -173,4 +173,4 @@ SegmentReducePlan plan_segment_reduce(Reduction reduction, const Segments& segme
 SegmentMapPlan plan_segment_map(RowMap map, const IndexList& ids, int rows,
                                 const SegmentOperands& operands, Dtype dtype, int channels);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -4,7 +4,7 @@
 #include "kernels/pooling/segment_reducers.cuh"
 #include "kernels/pooling/team.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 // What one team reduces: entries [begin, end) of the sorted order, of which the chunks
@@ -130,4 +130,4 @@ cudaError_t launch(const SegmentReducePlan& plan, cudaStream_t stream) {
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -6,7 +6,7 @@
 
 #include "kernels/pooling/segment_access.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 // Reduction::kMean and kSum.
 template <class Group>
@@ -145,4 +145,4 @@ struct GradSumsReducer {
   }
 };
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

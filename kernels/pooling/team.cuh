@@ -6,7 +6,7 @@
 #include "kernels/common/grid.h"
 #include "kernels/pooling/team.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 // This thread's place in its block.
 struct TeamSeat {
@@ -61,4 +61,4 @@ __device__ __forceinline__ void sum_over_team(State& state, TeamShape shape) {
   }
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -7,7 +7,7 @@
 #include <bit>
 #include <cstdint>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 inline constexpr int kTeamBlockBits = 8;
 inline constexpr int kTeamThreads = 1 << kTeamBlockBits;
@@ -28,4 +28,4 @@ constexpr int log2_floor(int64_t value) { return std::bit_width(static_cast<uint
 
 constexpr int log2_ceil(int64_t value) { return std::bit_width(static_cast<uint64_t>(value - 1)); }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

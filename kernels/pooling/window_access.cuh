@@ -4,7 +4,7 @@
 #include "kernels/pooling/lanes.cuh"
 #include "kernels/pooling/window_layout.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 // Keeps a value in its register, where the compiler would otherwise work it out anew at each use.
 __device__ __forceinline__ void keep(unsigned& value) { asm("" : "+r"(value)); }
@@ -116,4 +116,4 @@ void with_access(Dtype dtype, Access access, Body&& body) {
   });
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 // Span i is [floor(i * limit / count), ceil((i + 1) * limit / count)).
@@ -42,4 +42,4 @@ Spans covering_windows(const PoolAxis& axis) {
   return {1, last - axis.kernel, last, FastDivisor(axis.stride), axis.output};
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -12,7 +12,7 @@
 #include "kernels/common/fast_divisor.h"
 #include "kernels/common/integers.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 enum class Direction { kForward, kBackward };
 
@@ -97,4 +97,4 @@ Spans padded_windows(const PoolAxis& axis);
 // For each input position, the output positions whose windows hold it.
 Spans covering_windows(const PoolAxis& axis);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 // A dimension that is not pooled.
@@ -231,4 +231,4 @@ WindowLayout lay_out(const AveragePool& pool) {
   return is_narrow(wide) ? wide : layout;
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

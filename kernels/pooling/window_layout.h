@@ -12,7 +12,7 @@
 #include "kernels/common/dtype.h"
 #include "kernels/pooling/window_axis.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 // An average pool or its gradient over [batch, channels, depth, height, width], with no empty
 // dimension. A pool of lower rank leaves its leading axes at their defaults.
@@ -94,4 +94,4 @@ struct WindowLayout {
 
 WindowLayout lay_out(const AveragePool& pool);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 // These were chosen by instruction counts on the simulator. None has been timed on a GPU.
@@ -182,4 +182,4 @@ PoolPlan plan_pool(const AveragePool& pool, const DeviceLimits& limits) {
   return plan_walk(layout, limits);
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -7,7 +7,7 @@
 #include "kernels/pooling/team.h"
 #include "kernels/pooling/window_layout.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 
 inline constexpr int kWalkThreads = 128;
 
@@ -68,4 +68,4 @@ using PoolPlan = std::variant<WalkPlan, TeamPlan, RowMeanPlan>;
 
 PoolPlan plan_pool(const AveragePool& pool, const DeviceLimits& limits);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -4,7 +4,7 @@
 #include "kernels/pooling/team.cuh"
 #include "kernels/pooling/window_access.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 // One window of one group of lanes.
@@ -134,4 +134,4 @@ cudaError_t launch(const TeamPlan& plan, cudaStream_t stream) {
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

@@ -3,7 +3,7 @@
 #include "kernels/pooling/launch.h"
 #include "kernels/pooling/window_access.cuh"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline pooling {
 namespace {
 
 // Sums, for one target column and slice, its taps in any source row. Backward, each tap is divided
@@ -212,4 +212,4 @@ cudaError_t launch(const WalkPlan& plan, cudaStream_t stream) {
   return cudaGetLastError();
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline pooling

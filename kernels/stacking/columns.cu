@@ -4,7 +4,7 @@
 #include "kernels/common/word.cuh"
 #include "kernels/stacking/launch.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline stacking {
 namespace {
 
 // One thread's words.
@@ -99,4 +99,4 @@ cudaError_t launch(const ColumnsPlan<kSize>& plan, cudaStream_t stream) {
 template cudaError_t launch(const ColumnsPlan<TableSize::kSmall>&, cudaStream_t);
 template cudaError_t launch(const ColumnsPlan<TableSize::kLarge>&, cudaStream_t);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline stacking

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <optional>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline stacking {
 namespace {
 
 constexpr int64_t kSectorBytes = 32;
@@ -227,4 +227,4 @@ bool plan_columns(const Stacking& stacking, const PlanSink& sink) {
   return true;
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline stacking

@@ -8,7 +8,7 @@
 #include "kernels/stacking/stacking.h"
 #include "kernels/stacking/table.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline stacking {
 
 inline constexpr int kColumnThreads = 256;
 inline constexpr int kRowAxes = 3;
@@ -41,7 +41,7 @@ template <TableSize kSize>
 struct ColumnsPlan {
   static constexpr uint32_t kMaxParts = kSize == TableSize::kSmall ? 96 : 896;
 
-  Filler filler;
+  Pattern filler;
   std::byte* target;
   RowSpace rows;
   FastDivisor num_columns;
@@ -57,4 +57,4 @@ struct ColumnsPlan {
 // Returns false, having planned nothing, unless the parts interleave finely and fit this form.
 bool plan_columns(const Stacking& stacking, const PlanSink& sink);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline stacking

@@ -5,7 +5,7 @@
 
 #include "kernels/stacking/stacking.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline stacking {
 namespace {
 
 // Calls `move(source_offset, target_offset)` for each run, in bytes from the box's start.
@@ -46,7 +46,7 @@ void copy_box(const Box& box) {
   }
 }
 
-void fill_box(const Box& box, Filler filler) {
+void fill_box(const Box& box, Pattern filler) {
   const int64_t bytes = box.run_bytes();
   const int64_t whole = bytes - bytes % kMaxWordBytes;
   const bool is_one_byte = std::ranges::count(filler.bytes, filler.bytes[0]) == kMaxWordBytes;
@@ -69,4 +69,4 @@ void stack_on_host(const Stacking& stacking) {
   });
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline stacking

@@ -6,13 +6,13 @@
 #include "kernels/stacking/convert.cuh"
 #include "kernels/stacking/launch.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline stacking {
 namespace {
 
 struct Task {
   const Piece& piece;
   const Axis* axes;
-  const Filler& filler;
+  const Pattern& filler;
   uint32_t warp;  // within the piece
 };
 
@@ -153,4 +153,4 @@ cudaError_t launch(const PiecesPlan<kSize>& plan, cudaStream_t stream) {
 template cudaError_t launch(const PiecesPlan<TableSize::kSmall>&, cudaStream_t);
 template cudaError_t launch(const PiecesPlan<TableSize::kLarge>&, cudaStream_t);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline stacking

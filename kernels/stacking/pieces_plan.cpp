@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline stacking {
 namespace {
 
 // Realigning pays for a run's ragged ends once it replaces this many words, and for a box's, which
@@ -179,4 +179,4 @@ void plan_pieces(const Stacking& stacking, const PlanSink& sink) {
                              : plan_with<TableSize::kLarge>(stacking, sink);
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline stacking

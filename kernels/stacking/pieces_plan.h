@@ -6,7 +6,7 @@
 #include "kernels/stacking/stacking.h"
 #include "kernels/stacking/table.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline stacking {
 
 inline constexpr int kPieceThreads = 256;
 
@@ -52,7 +52,7 @@ struct PiecesPlan {
   static constexpr uint32_t kMaxPieces = kSize == TableSize::kSmall ? 48 : 512;
   static constexpr uint32_t kMaxAxes = kSize == TableSize::kSmall ? 48 : 189;
 
-  Filler filler;
+  Pattern filler;
   uint32_t num_pieces = 0;
   uint32_t num_axes = 0;
   uint32_t num_warps = 0;
@@ -71,4 +71,4 @@ struct PiecesPlan {
 
 void plan_pieces(const Stacking& stacking, const PlanSink& sink);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline stacking

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline stacking {
 namespace {
 
 // Adds a dimension outside those that the box has.
@@ -106,4 +106,4 @@ void for_each_box(const Stacking& stacking, const std::function<void(const Box&)
   }
 }
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline stacking

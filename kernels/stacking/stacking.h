@@ -10,8 +10,9 @@
 
 #include "kernels/common/alignment.h"
 #include "kernels/common/dtype.h"
+#include "kernels/common/pattern.h"
 
-namespace surefoot::kernels {
+namespace surefoot::kernels::inline stacking {
 
 // One input. Its strides, like the output's, count elements.
 struct Part {
@@ -20,11 +21,6 @@ struct Part {
   const int64_t* strides;
   Readable storage;
   std::optional<Dtype> converted_from;  // empty if it has the output's type
-};
-
-// The padding value, repeated to fill the widest word.
-struct alignas(kMaxWordBytes) Filler {
-  std::array<std::byte, kMaxWordBytes> bytes{};
 };
 
 enum class Side : uint8_t { kRight, kLeft };
@@ -41,7 +37,7 @@ struct Stacking {
   int dim;
   bool inserts_dim;  // the parts lack `dim`, and take one position each
   Side padding_side = Side::kRight;
-  Filler filler;
+  Pattern filler;
 
   // By the output's numbering of dimensions.
   int64_t size(const Part& part, int d) const {
@@ -97,4 +93,4 @@ void for_each_box(const Stacking& stacking, const std::function<void(const Box&)
 // Does the whole job in host memory. No part is converted.
 void stack_on_host(const Stacking& stacking);
 
-}  // namespace surefoot::kernels
+}  // namespace surefoot::kernels::inline stacking

@@ -30,7 +30,7 @@ def relaid(rng, tensor):
 
 
 def random_table(rng, dtype):
-    shape = [rng.choice([1, 2, 3, 5, 8]) for _ in range(rng.randint(1, 4))]
+    shape = [rng.choice([1, 2, 3, 5, 8, 11]) for _ in range(rng.randint(1, 4))]
     shape[-1] = rng.choice([shape[-1], 16, 33, 64, 101])
     return relaid(rng, values(shape, dtype))
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from opinfo import compare_with_cpu, op_infos
+from opinfo import compare_errors, compare_with_cpu, op_infos
 from support import served
 
 # For each OpInfo, the op of ours that it must reach.
@@ -45,9 +45,15 @@ DTYPES = [
 ]
 
 
-def cases(dtypes):
+# Their Python or composite parts run stock kernels: a softmax, a range, a maximum.
+MIXED = {"nn.functional.cross_entropy", "nn.functional.embedding_bag", "nn.functional.one_hot"}
+
+
+def cases(dtypes, marks=()):
     return [
-        pytest.param(op, dtype, id=f"{op.full_name}-{dtype}")
+        pytest.param(
+            op, dtype, id=f"{op.full_name}-{dtype}", marks=() if op.name in MIXED else marks
+        )
         for op in OPS
         for dtype in dtypes
         if op.supports_dtype(dtype, "cuda") and op.supports_dtype(dtype, "cpu")
@@ -55,7 +61,7 @@ def cases(dtypes):
 
 
 @pytest.mark.parametrize("offset", [0, 3])
-@pytest.mark.parametrize(("op", "dtype"), cases(DTYPES))
+@pytest.mark.parametrize(("op", "dtype"), cases(DTYPES, pytest.mark.ours_only))
 def test_forward(op, dtype, offset):
     with served(REACHES[op.name]):
         compare_with_cpu(op, dtype, offset)
@@ -72,3 +78,10 @@ def test_backward(op, dtype, offset):
 def test_under_the_deterministic_flag(op, dtype, deterministic):
     with served(REACHES[op.name]):
         compare_with_cpu(op, dtype, 1)
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in OPS if op.error_inputs_func], ids=lambda op: op.full_name
+)
+def test_errors_are_of_stocks_type(op):
+    compare_errors(op)

@@ -28,11 +28,12 @@ def test_half_types_accumulate_in_float(op, dtype, enabled):
     assert total[0, 0].item() == 3072
 
 
-@pytest.mark.parametrize("count", [31, 32, 33, 512, 513, 9000])  # one pass, two, three and four
+@pytest.mark.parametrize("count", [31, 32, 33, 512, 513, 4096, 4097, 32768, 32769])
 @pytest.mark.parametrize(
     ("dtype", "width"), [(torch.bfloat16, 16), (torch.half, 6), (torch.float, 5)]
 )
 def test_long_runs_are_split_and_joined(count, dtype, width):
+    """The counts lie on either side of a further pass, or of another sort."""
     x, index = torch.randn(40, width).to(dtype), skewed(count, 37)
     source = torch.randn(count, width).to(dtype)
     for reduce in "sum", "mean", "amax":

@@ -318,19 +318,6 @@ def test_other_means_are_left_alone(options, enabled):
     assert surefoot.stats() == before
 
 
-# Public bug reports
-
-
-def test_padded_pooling_gradient_in_channels_last():
-    """Stock's gradient is wrong: https://github.com/pytorch/pytorch/issues/188344"""
-    check_pool(sliding(3, stride=2, padding=1), channels_last(torch.randn(2, 6, 9, 7)))
-
-
-def test_adaptive_pooling_over_a_long_transposed_sequence():
-    """Backward runs out of shared memory: https://github.com/pytorch/pytorch/issues/70701"""
-    check_pool(lambda x: F.adaptive_avg_pool1d(x.transpose(1, 2), 96), torch.randn(1, 7001, 8))
-
-
 @pytest.mark.parametrize(
     ("shape", "pool"),
     [

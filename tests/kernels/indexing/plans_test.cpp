@@ -74,6 +74,17 @@ TEST(MovePlan, MergesAnExpandedIndexIntoRows) {
   EXPECT_EQ(plan.word_bytes, 16);
 }
 
+TEST(MovePlan, LocatesAColumnOnceForSeveralRows) {
+  const auto columns_of = [](int64_t rows, int element_bytes) {
+    IndexedSpace space = space_of({.count = 200, .width = 1, .element_bytes = element_bytes});
+    space.add({rows, 200 * element_bytes, 5000 * element_bytes, {}});
+    return planned(plan_move(space, Direction::kRead, {}, {}));
+  };
+  EXPECT_EQ(columns_of(kRepeatsPerThread + 1, 4).walk.items, 400);
+  EXPECT_EQ(columns_of(kRepeatsPerThread - 1, 4).repeat.size, 0U);
+  EXPECT_EQ(columns_of(1000, 8).repeat.size, 0U);
+}
+
 TEST(MovePlan, StaysNarrowForAHugeTableButNotAHugeResult) {
   EXPECT_TRUE(move_of({.table_rows = int64_t{1} << 30}).narrow);
   EXPECT_TRUE(move_of({.count = int64_t{1} << 24}).narrow);

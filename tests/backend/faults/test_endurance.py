@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+import surefoot
+from support import served
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
+def test_ten_thousand_faults_leave_memory_flat(mode):
+    x, bad = torch.zeros(3).cuda(), torch.tensor([3]).cuda()
+
+    def count_faults(attempts):
+        caught = 0
+        for _ in range(attempts):
+            try:
+                with surefoot.guard(mode):
+                    x[bad]
+            except RuntimeError as error:
+                caught += error.value == 3
+        return caught
+
+    count_faults(500)
+    host, device = resident_bytes(), torch.cuda.memory_allocated()
+    assert count_faults(10_000) == 10_000
+    assert resident_bytes() - host < 2**20 and torch.cuda.memory_allocated() <= device
+
+
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
+def test_running_out_of_scratch_leaves_the_output_untouched(mode):
+    """The sort's buffers are small enough to fit, but the partial sums are not."""
+    width, count = 2**16, 2**13
+    x, out = torch.zeros(2, width).half().cuda(), torch.ones(2, width).half().cuda()
+    index, source = torch.zeros(count, dtype=torch.long).cuda(), x[:1].expand(count, -1)
+    torch.cuda.empty_cache()
+    total = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**24) / total)
+    try:
+        with pytest.raises(torch.OutOfMemoryError), surefoot.guard(mode):
+            torch.index_add(x, 0, index, source, out=out)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert out.cpu().eq(1).all()
+    with served("aten::index_add"), surefoot.guard(mode):
+        assert not torch.index_add(x, 0, index[:2], source[:2], out=out).cpu().any()

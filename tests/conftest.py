@@ -3,14 +3,12 @@ import torch
 from hypothesis import HealthCheck, settings
 
 import surefoot
-import surefoot_simulator
 from support import determinism
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
-surefoot_simulator.install_library_fallbacks()
 torch.set_num_threads(1)  # the tensors are small, and the tests run in parallel
 
 

@@ -6,37 +6,23 @@ CUDA runs on the GPU if there is one, and otherwise on the simulator.
 from __future__ import annotations
 
 import argparse
-import os
 import subprocess
 import sys
 
 from .bench import bench
+from .gpu import carry, gpu
 from .lint import lint
-from .shell import ROOT, run, step
-from .workspace import Workspace, default_workspace
+from .shell import ROOT
+from .testing import test
+from .workspace import Workspace, default_workspace, machine_workspace, pypi_workspace
 
 
 def run_script(workspace: Workspace, arguments: list[str]) -> None:
     workspace.build()
-    # The tour turns Surefoot on and off by itself.
-    script = (
-        ["-m", "surefoot", "run", *arguments] if arguments else [str(ROOT / "examples/tour.py")]
-    )
-    execute(workspace, [str(workspace.python), *script])
-
-
-def test(workspace: Workspace, arguments: list[str]) -> None:
     if arguments:
-        workspace.build()
-        run([workspace.python, "-m", "pytest", *arguments], workspace.runtime())
-        return
-    workspace.build("all")
-    env, jobs = workspace.runtime(), str(min(len(os.sched_getaffinity(0)), 4))
-    with step("GoogleTest"):
-        ctest = ["ctest", "--test-dir", str(workspace.folder), "-j", jobs, "--output-on-failure"]
-        run([*ctest, "--no-tests=error"], env)
-    with step("pytest"):
-        run([workspace.python, "-m", "pytest", "-n", jobs], env)
+        execute(workspace, [str(workspace.python), "-m", "surefoot", "run", *arguments])
+    else:  # the tour turns Surefoot on and off by itself
+        execute(workspace, [str(workspace.python), str(ROOT / "examples/tour.py")])
 
 
 def execute(workspace: Workspace, arguments: list[str]) -> None:
@@ -56,6 +42,12 @@ COMMANDS = {
     "test": (test, "[pytest args]", "run every test, or only pytest with these arguments"),
     "bench": (bench, "[filter] [--docs]", "compare with stock: times on a GPU, or else counts"),
     "lint": (run_lint, "[--fix] [paths]", "check formatting, style and types, or only reformat"),
+    "gpu": (
+        gpu,
+        "[stages]",
+        "offline, on this Python's torch: build test memcheck racecheck bench",
+    ),
+    "carry": (carry, "", "pack what `gpu` may lack on its machine into build/carry"),
     "build": (build, "[targets]", "build the library, and these CMake targets"),
     "exec": (execute, "command [args]", "run a command where `import surefoot` and CUDA work"),
 }
@@ -69,10 +61,19 @@ def main() -> None:
         epilog="\n".join(["commands:", *listing]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument(
+        "--torch", metavar="VERSION", help="use a release from PyPI, such as 2.11 or latest"
+    )
     parser.add_argument("command", choices=COMMANDS, metavar="command", help="see below")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the command's own")
     options = parser.parse_args()
-    COMMANDS[options.command][0](default_workspace(), options.arguments)
+    if options.torch and options.command in {"gpu", "carry", "lint"}:
+        parser.error(f"{options.command} does not take --torch")
+    if options.command == "gpu":
+        workspace = machine_workspace()
+    else:
+        workspace = pypi_workspace(options.torch) if options.torch else default_workspace()
+    COMMANDS[options.command][0](workspace, options.arguments)
 
 
 if __name__ == "__main__":

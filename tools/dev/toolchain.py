@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from .shell import run, step
+from .shell import output, run, step
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "surefoot"
 CUDA_VERSION = "12.9"
@@ -35,20 +35,22 @@ CONDA_PACKAGES = [
     "clang-22",  # holds the compiler's own headers, which clang-tidy needs
     "pip",
 ]
-PIP_PACKAGES = [
-    "build",
+TEST_PACKAGES = [
     "expecttest",  # torch's OpInfo tables import it
     "hypothesis",
-    "mypy~=2.5.0",
+    "numpy",
     "pytest",
     "pytest-xdist",
+]
+MODEL_PACKAGES = ["scipy", "timm~=1.0.32", "transformers~=5.27.1"]
+PIP_PACKAGES = [
+    *TEST_PACKAGES,
+    *MODEL_PACKAGES,
+    "torchvision==0.25.0",  # timm imports it; this is the release for torch 2.10
+    "build",
+    "mypy~=2.5.0",
     "ruff~=0.17.8",
     "scikit-build-core",
-    # Real models to train in the tests.
-    "scipy",
-    "timm~=1.0.32",
-    "torchvision==0.25.0",  # timm imports it; this is the release for torch 2.10
-    "transformers~=5.27.1",
 ]
 
 
@@ -63,21 +65,13 @@ def once(folder: Path, name: str, wanted: list[str], install: Callable[[], None]
             stamp.write_text(text)
 
 
-def pip_install(prefix: Path, packages: list[str]) -> None:
+def pip_install(prefix: Path, packages: list[str], name: str = "pip") -> None:
     def install() -> None:
         with step(f"installing {', '.join(packages)}"):
-            run(
-                [
-                    prefix / "bin/python",
-                    "-m",
-                    "pip",
-                    "install",
-                    "--root-user-action=ignore",
-                    *packages,
-                ]
-            )
+            pip: list[str | Path] = [prefix / "bin/python", "-m", "pip", "install"]
+            run([*pip, "--root-user-action=ignore", *packages])
 
-    once(prefix, "pip", packages, install)
+    once(prefix, name, packages, install)
 
 
 def virtual_environment(name: str, packages: list[str]) -> Path:
@@ -106,3 +100,22 @@ def default_environment() -> Path:
     once(prefix, "conda", CONDA_PACKAGES, install)
     pip_install(prefix, PIP_PACKAGES)
     return prefix
+
+
+def pypi_environment(version: str, with_models: bool) -> tuple[Path, Path]:
+    """A torch release from PyPI, and the matching nvcc from there too."""
+    torch = "torch" if version == "latest" else f"torch=={version}.*"
+    extras = [*MODEL_PACKAGES, "torchvision"] if with_models else []
+    prefix = virtual_environment(f"torch-{version}", [torch, *TEST_PACKAGES, *extras])
+    probe = "from importlib.metadata import version; print(version('cuda-toolkit'))"
+    toolkit_version = output([prefix / "bin/python", "-c", probe])
+    pip_install(prefix, [f"cuda-toolkit[cccl,crt,nvcc,nvvm]=={toolkit_version}"], "nvcc")
+
+    (nvcc,) = prefix.glob("lib/*/site-packages/nvidia/cu*/bin/nvcc")
+    # Wheels cannot hold links, and both the linker and CMake go by the unversioned name.
+    (runtime,) = nvcc.parents[1].glob("lib/libcudart.so.*")
+    if not (link := runtime.with_name("libcudart.so")).exists():
+        link.symlink_to(runtime.name)
+    if not (link := nvcc.parents[1] / "lib64").exists():
+        link.symlink_to("lib")
+    return prefix, nvcc

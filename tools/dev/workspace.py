@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import os
+import shutil
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from . import toolchain
 from .shell import ROOT, run, say, step
 
 SIMULATED_ARCH = "9.0+PTX"
+CARRIED = ROOT / "build/carry"
 
 
 def has_gpu() -> bool:
@@ -34,6 +37,7 @@ class Workspace:
     simulated: bool
     env: dict[str, str]
     options: dict[str, str | Path] = field(default_factory=dict)
+    runs_stock_kernels: bool = True  # on the simulator, only if torch's carry PTX
 
     @property
     def folder(self) -> Path:
@@ -74,29 +78,58 @@ class Workspace:
         return env
 
 
-def default_workspace() -> Workspace:
-    prefix = toolchain.default_environment()
-    simulated = not has_gpu()
+def _tool_environment(tools: Path, simulated: bool) -> dict[str, str]:
     env = dict(os.environ)
     for foreign in "CUDA_HOME", "CUDA_PATH", "LIBRARY_PATH":  # they would name another toolkit
         env.pop(foreign, None)
-    prepend(env, "PATH", prefix / "bin")
+    prepend(env, "PATH", tools / "bin")
     env.update(
-        CXX=str(prefix / "bin/g++"),
-        CUDAHOSTCXX=str(prefix / "bin/g++"),
-        CUDACXX=str(prefix / "bin/nvcc"),
+        CXX=str(tools / "bin/g++"),
+        CUDAHOSTCXX=str(tools / "bin/g++"),
+        CUDACXX=str(tools / "bin/nvcc"),
         # conda's libraries need its libstdc++, which is newer than its compiler's own.
-        LDFLAGS=f"-L{prefix}/lib -Wl,-rpath,{prefix}/lib",
+        LDFLAGS=f"-L{tools}/lib -Wl,-rpath,{tools}/lib",
         CCACHE_DIR=str(toolchain.CACHE / "ccache"),
         CCACHE_BASEDIR=str(ROOT),
         CCACHE_SLOPPINESS="pch_defines,time_macros,include_file_mtime,include_file_ctime",
     )
     if simulated:
         env["TORCH_CUDA_ARCH_LIST"] = SIMULATED_ARCH
+    return env
+
+
+def default_workspace() -> Workspace:
+    tools, simulated = toolchain.default_environment(), not has_gpu()
     options: dict[str, str | Path] = {
-        "CMAKE_PREFIX_PATH": prefix,
+        "CMAKE_PREFIX_PATH": tools,
         "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
         "CMAKE_CUDA_COMPILER_LAUNCHER": "ccache",
-        "SUREFOOT_WERROR": "ON",
+        # CUB's own kernels spill on some real architectures.
+        "SUREFOOT_WERROR": "ON" if simulated else "OFF",
     }
-    return Workspace("dev", prefix / "bin/python", simulated, env, options)
+    env = _tool_environment(tools, simulated)
+    return Workspace("dev", tools / "bin/python", simulated, env, options)
+
+
+def pypi_workspace(version: str) -> Workspace:
+    """Builds as a user of that release would, with the system's C++ compiler."""
+    workspace = default_workspace()
+    prefix, nvcc = toolchain.pypi_environment(version, with_models=not workspace.simulated)
+    compiler = shutil.which("g++") or sys.exit("dev: --torch needs the system's g++")
+    workspace.name, workspace.python = f"torch-{version}", prefix / "bin/python"
+    workspace.env.update(CXX=compiler, CUDAHOSTCXX=compiler, CUDACXX=str(nvcc), LDFLAGS="")
+    prepend(workspace.env, "PATH", prefix / "bin")
+    # conda's GoogleTest does not link with an older compiler, and warnings vary with the version.
+    workspace.options.update(SUREFOOT_BUILD_TESTS="OFF", SUREFOOT_WERROR="OFF")
+    workspace.runs_stock_kernels = not workspace.simulated
+    return workspace
+
+
+def machine_workspace() -> Workspace:
+    """This interpreter's torch and the machine's own tools, with whatever `./dev carry` packed."""
+    env = dict(os.environ)
+    prepend(env, "PATH", Path(sys.executable).parent)
+    prepend(env, "PYTHONPATH", CARRIED / "python")
+    if CARRIED.exists():
+        env["LDFLAGS"] = f"-L{CARRIED}/lib {env.get('LDFLAGS', '')}"
+    return Workspace("gpu", Path(sys.executable), False, env, {"CMAKE_PREFIX_PATH": CARRIED})

@@ -4,6 +4,8 @@ The simulator is found at run time. On a real GPU `active()` is false, the conte
 nothing and every count is zero.
 """
 
+import torch  # noqa: F401  (first: torch's autoload imports this package in turn)
+
 from surefoot_simulator.control import Counts, Kernel, Report, active, counting, lazy, shuffled
 from surefoot_simulator.fallbacks import install_library_fallbacks
 

@@ -1,0 +1,32 @@
+"""`./dev test`."""
+
+from __future__ import annotations
+
+import os
+
+from .shell import run, say, step
+from .workspace import Workspace
+
+
+def run_suites(workspace: Workspace) -> None:
+    # Each worker holds a CUDA context of its own.
+    env, jobs = workspace.runtime(), str(min(len(os.sched_getaffinity(0)), 8))
+    if workspace.options.get("SUREFOOT_BUILD_TESTS") != "OFF":
+        with step("GoogleTest"):
+            ctest = ["ctest", "--test-dir", str(workspace.folder), "-j", jobs, "--progress"]
+            run([*ctest, "--output-on-failure", "--no-tests=error"], env)
+    selection = [] if workspace.simulated else ["tests"]  # without the simulator's own
+    if not workspace.runs_stock_kernels:
+        say("this torch's kernels carry no PTX, so only the tests that need none of them can run")
+        selection = ["tests/backend", "tests/loader", "-m", "ours_only"]
+    with step("pytest"):
+        run([workspace.python, "-m", "pytest", "-n", jobs, "--dist=worksteal", *selection], env)
+
+
+def test(workspace: Workspace, arguments: list[str]) -> None:
+    if arguments:
+        workspace.build()
+        run([workspace.python, "-m", "pytest", *arguments], workspace.runtime())
+    else:
+        workspace.build("all")
+        run_suites(workspace)

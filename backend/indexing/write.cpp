@@ -4,6 +4,7 @@
 #include <ATen/MemoryOverlap.h>
 
 #include <limits>
+#include <span>
 
 #include "backend/indexing/grouped.h"
 #include "backend/indexing/move.h"
@@ -76,6 +77,44 @@ void reduce_with_atomics(Call& call, const Tensor& initial, const Selection& sel
   call.launch(*plan, guarded.fault);
 }
 
+// Sorting costs by the row, so for short rows of a half type it is cheaper to add into a copy of
+// the table in float, provided that the table is no larger than what is added to it.
+bool suits_float_copy(const Selection& selection, const kernels::IndexedSpace& space,
+                      const Reduction& reduction) {
+  constexpr int64_t kMinSortedRowElements = 64;  // from the simulator's counts; not timed
+  const Tensor& table = selection.table;
+  int64_t points = 1;
+  int64_t row_elements = 1;
+  for (const kernels::Axis& axis : std::span(space.axes, space.rank)) {
+    points *= axis.size;
+    row_elements *= axis.is_indexed() ? 1 : axis.size;
+  }
+  const bool has_long_rows =
+      row_elements >= kMinSortedRowElements && !space.axes[space.rank - 1].is_indexed();
+  return at::isReducedFloatingType(table.scalar_type()) && reduction.op == Reduce::kSum &&
+         reduction.include_self && !has_long_rows && table.is_non_overlapping_and_dense() &&
+         table.numel() <= points;
+}
+
+void reduce_in_float_copy(Call& call, const Tensor& initial, const Selection& selection,
+                          Access& access, Dtype dtype, const Reduction& reduction) {
+  const int64_t count = selection.table.numel();
+  auto* sums = call.scratch<float>(count);
+  kernels::IndexedSpace& space = access.space();
+  std::byte* table = std::exchange(space.table, reinterpret_cast<std::byte*>(sums));
+  for (kernels::Axis& axis : std::span(space.axes, space.rank)) axis.table *= 2;
+  for (int64_t& step : space.steps) step *= 2;
+  auto plan = kernels::plan_atomic(space, dtype, reduction, call.limits());
+  if (!plan) return check_and_leave_to_stock(call, selection);
+
+  const Guarded guarded = access.guard();
+  initialize(call, initial, guarded);
+  call.fill_bytes(sums, 0, count * int64_t{sizeof(float)});
+  plan->gate = guarded.gate;
+  call.launch(*plan, guarded.fault);
+  call.launch(kernels::AddRounded{table, sums, count, dtype}, call.limits());
+}
+
 void reduce_by_sorting(Call& call, const Tensor& initial, const Selection& selection,
                        Access& access, Dtype dtype, const Reduction& reduction) {
   auto plan = kernels::plan_grouped(access.space(), dtype, reduction);
@@ -122,9 +161,11 @@ void reduce_into(Call& call, const Tensor& initial, const Selection& selection, 
   const bool order_shows = kernels::is_floating(*dtype) && !selection.distinct;
   const bool needs_order = order_shows && (order == Order::kFixed || must_be_deterministic());
   // Only the sorting path knows an ignored index from a bad one.
-  const bool ignores = access.space().lists[0].ignores;
-  if (kernels::has_atomics(*dtype, reduction.op) && !needs_order && !ignores) {
+  const bool must_sort = needs_order || access.space().lists[0].ignores;
+  if (!must_sort && kernels::has_atomics(*dtype, reduction.op)) {
     reduce_with_atomics(call, initial, selection, access, *dtype, reduction);
+  } else if (!must_sort && suits_float_copy(selection, access.space(), reduction)) {
+    reduce_in_float_copy(call, initial, selection, access, *dtype, reduction);
   } else {
     reduce_by_sorting(call, initial, selection, access, *dtype, reduction);
   }

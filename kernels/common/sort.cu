@@ -2,6 +2,7 @@
 
 #include <cub/device/device_merge_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
+#include <cuda/std/functional>
 
 namespace surefoot::kernels {
 namespace {
@@ -12,15 +13,9 @@ namespace {
 constexpr int32_t kMinMerged = 4096;
 constexpr int32_t kMaxMerged = 32768;
 
-struct LowBitsLess {
-  uint32_t mask;
-
-  __device__ bool operator()(uint32_t a, uint32_t b) const { return (a & mask) < (b & mask); }
-};
-
 cudaError_t run(SortPairs& pairs, void* scratch, size_t& scratch_bytes, cudaStream_t stream) {
   if (pairs.count > kMinMerged && pairs.count <= kMaxMerged) {
-    const LowBitsLess less{static_cast<uint32_t>((uint64_t{1} << pairs.key_bits) - 1)};
+    const ::cuda::std::less<uint32_t> less;
     return cub::DeviceMergeSort::StableSortPairs(scratch, scratch_bytes, pairs.keys.current,
                                                  pairs.values.current, pairs.count, less, stream);
   }

@@ -19,7 +19,7 @@ struct SortPairs {
   SortBuffer keys;
   SortBuffer values;
   int32_t count;
-  int key_bits;  // higher bits are carried along, and do not take part in the order
+  int key_bits;  // no key has a higher bit set
 };
 
 cudaError_t sort_scratch_bytes(SortPairs pairs, size_t& bytes);

@@ -6,7 +6,8 @@ namespace {
 constexpr int kVectorAtomicsCapability = 9;
 
 // A warp takes at least this many turns, to spread the cost of locating its rows. Unmeasured.
-constexpr int kMinTurns = 4;
+constexpr int kMinTurns = 8;
+constexpr int64_t kTileColumns = 128;
 
 }  // namespace
 
@@ -23,15 +24,18 @@ std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Re
   const std::optional<Walk> walk = walk_of(space);
   if (!walk) return std::nullopt;
 
+  const int64_t tile =
+      std::min(row.columns, round_up(ceil_div(row.columns, kMaxBlocksY), kTileColumns));
+  const int64_t tiles = ceil_div(row.columns, tile);
+
   // More rows to a warp merge more duplicates, so take all that still leave the device full.
-  const int64_t column_tiles = ceil_div<int64_t>(row.columns, row.lanes());
   const int64_t resident_warps = limits.resident_threads() / kWarpSize;
-  const int fewest = std::min(kMinTurns * kWarpSize / row.lanes(), kWarpSize);
+  const auto fewest = std::min<int64_t>(ceil_div<int64_t>(kMinTurns * kWarpSize, tile), kWarpSize);
   const auto rows_per_warp = static_cast<int>(
-      std::clamp<int64_t>(walk->items * column_tiles / resident_warps, fewest, kWarpSize));
+      std::clamp<int64_t>(walk->items * tiles / resident_warps, fewest, kWarpSize));
   const int64_t warps = ceil_div<int64_t>(walk->items, rows_per_warp);
   const int64_t blocks = ceil_div<int64_t>(warps, kAtomicThreads / kWarpSize);
-  if (blocks > kMaxBlocks) return std::nullopt;
+  if (blocks > kMaxBlocks || tile * kWarpSize > kMaxNarrowOffset) return std::nullopt;
   return AtomicPlan{
       .walk = *walk,
       .dense = space.dense,
@@ -39,11 +43,12 @@ std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Re
       .dtype = dtype,
       .reduction = reduction,
       .gate = Gate::kNone,
+      .narrow = walk->is_narrow(),
       .row = row,
       .rows_per_warp = rows_per_warp,
+      .tile = FastDivisor(tile),
       .grid = {static_cast<unsigned>(blocks), kAtomicThreads},
-      .column_blocks = static_cast<unsigned>(
-          std::min({column_tiles, ceil_div(resident_warps, warps), kMaxBlocksY})),
+      .column_blocks = static_cast<unsigned>(tiles),
   };
 }
 

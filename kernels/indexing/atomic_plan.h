@@ -13,16 +13,27 @@ struct AtomicPlan {
   Walk walk;  // over the rows
   const std::byte* dense;
   std::byte* table;
-  Dtype dtype;
+  Dtype dtype;          // of the dense side; the table has its accumulator's type
   Reduction reduction;  // the table's old value always takes part
   Gate gate;
+  bool narrow;
   Row row;
   int rows_per_warp;
+  FastDivisor tile;  // the columns that a block takes
   Grid grid;
   unsigned column_blocks;  // the grid's second dimension
 };
 
-// Half types are left out because an atomic would round at every step.
+// Adds float sums to a half-type table of the same layout, which rounds each element once.
+struct AddRounded {
+  std::byte* table;
+  const float* sums;
+  int64_t count;
+  Dtype dtype;
+};
+
+// Half types are left out because an atomic would round at every step. They can be summed into a
+// table of floats.
 constexpr bool has_atomics(Dtype dtype, Reduce op) {
   return size_of(dtype) >= 4 && (op == Reduce::kSum || op == Reduce::kMin || op == Reduce::kMax);
 }

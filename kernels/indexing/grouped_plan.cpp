@@ -18,11 +18,12 @@ Axis take_row(IndexedSpace& space) {
   return best < 0 ? kNoRowAxis : space.remove(best);
 }
 
-// The widths that reduce_runs.cu instantiates.
-int vector_for(Dtype dtype, Reduce op, int widest) {
-  if (!is_floating(dtype) || (op != Reduce::kSum && op != Reduce::kMean)) return 1;
-  if (size_of(dtype) == 2) return widest == 8 ? 8 : std::min(widest, 2);
-  return dtype == Dtype::kFloat && widest == 4 ? 4 : 1;
+// The forms that reduce_runs.cu instantiates.
+Row row_for(const Axis& axis, Dtype dtype, Reduce op, int widest) {
+  const bool sums = op == Reduce::kSum || op == Reduce::kMean;
+  if (!sums || accumulator_of(dtype) != Dtype::kFloat) return {axis, 1};
+  if (widest * size_of(dtype) == kMaxWordBytes) return {axis, widest};
+  return axis.size > 2 ? Row::spread(axis, kSpreadElements) : Row(axis, 1);
 }
 
 // Divides one side's strides by their greatest common divisor, and returns it.
@@ -43,7 +44,7 @@ std::optional<GroupedPlan> plan_grouped(IndexedSpace& space, Dtype dtype,
                                         const Reduction& reduction) {
   space.coalesce();
   const Axis axis = take_row(space);
-  const Row row(axis, vector_for(dtype, reduction.op, widest_vector(space, axis)));
+  const Row row = row_for(axis, dtype, reduction.op, widest_vector(space, axis));
   const int64_t source_unit = reduce_to_units(space, &Axis::dense, {});
   const int64_t table_unit = reduce_to_units(space, &Axis::table, space.steps);
   const std::optional<Walk> walk = walk_of(space);
@@ -69,16 +70,14 @@ std::optional<GroupedPlan> plan_grouped(IndexedSpace& space, Dtype dtype,
 }
 
 RunsPlan next_pass(const RunsPlan& pass) {
-  const int accumulator_bytes = size_of(accumulator_of(pass.dtype));
-  const Axis axis{pass.row.columns * pass.row.vector,
-                  accumulator_bytes,
-                  pass.row.table_column_bytes / pass.row.vector,
-                  {}};
   RunsPlan next = pass;
   next.entries = pass.partial_entries;
   next.source = pass.partial_values;
   next.source_unit_bytes = pass.partial_bytes();
-  next.row = Row(axis, pass.row.vector >= 4 ? 4 : 1);
+  if (pass.row.vector == 8) {  // eight accumulators do not fit one access
+    next.row = Row({pass.row.columns * 8, 0, size_of(pass.dtype), {}}, 4);
+  }
+  next.row.dense_column_bytes = next.row.vector * size_of(accumulator_of(pass.dtype));
   next.partial_entries = {};
   next.partial_values = nullptr;
   return next;

@@ -15,6 +15,7 @@ namespace surefoot::kernels::inline indexing {
 inline constexpr uint32_t kNoRow = UINT32_MAX;
 inline constexpr int kKeyThreads = 256;
 inline constexpr int kRunThreads = 128;
+inline constexpr int kSpreadElements = 4;
 
 // Fixed, so that the order of a sum depends on the indices alone, and not on the device.
 inline constexpr int kRunChunk = 32;

@@ -12,6 +12,7 @@ namespace surefoot::kernels::inline indexing {
 
 cudaError_t launch(const MovePlan& plan, FaultSlot fault, cudaStream_t stream);
 cudaError_t launch(const AtomicPlan& plan, FaultSlot fault, cudaStream_t stream);
+cudaError_t launch(const AddRounded& plan, const DeviceLimits& limits, cudaStream_t stream);
 cudaError_t launch(const KeysPlan& plan, uint32_t* keys, uint32_t* rows, FaultSlot fault,
                    cudaStream_t stream);
 

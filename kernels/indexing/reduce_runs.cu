@@ -16,8 +16,9 @@ constexpr uint32_t kPastTheEnd = UINT32_MAX;
 
 enum class Pass : uint8_t { kFirst, kLater };
 enum class Ops : uint8_t { kSumOrMean, kAny };
+enum class Layout : uint8_t { kPacked, kSpread };
 
-template <class T, int kVector, Pass kPass, Ops kOps>
+template <class T, int kVector, Pass kPass, Ops kOps, Layout kLayout>
 class ChunkReducer {
   using Acc = Accumulator<T>;
   using Source = Pack<std::conditional_t<kPass == Pass::kFirst, T, Acc>, kVector>;
@@ -70,11 +71,13 @@ class ChunkReducer {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const uint32_t row = kPass == Pass::kFirst ? rows[i] : first + i;
-      if (has_value(i)) values[i] = Source::load(source_ + row * plan_.source_unit_bytes);
+      if (has_value(i)) values[i] = load_source(source_ + row * plan_.source_unit_bytes);
       run_has_value |= has_value(i);
       const uint32_t key = i == 0 ? key_ : next_keys[i - 1];
       if (next_keys[i] == key) continue;
-      if (run_has_value && plan_.reduction.include_self) olds[i] = Target::load(target_of(key));
+      if (run_has_value && plan_.reduction.include_self) {
+        olds[i] = load_elements(target_of(key), plan_.row.table_column_bytes);
+      }
       run_has_value = false;
     }
 #pragma unroll
@@ -101,7 +104,7 @@ class ChunkReducer {
     if (began_earlier_) {
       leave_partial(2 * chunk_);
     } else if (count_ != 0) {
-      finished(old).store(target_of(key_));
+      store_target(finished(old));
     }
 #pragma unroll
     for (Acc& element : total_) element = Acc{};
@@ -156,6 +159,46 @@ class ChunkReducer {
     }
   }
 
+  // In a spread row, how many elements past its first the thread's `i`th lies. One that would be
+  // past the end repeats the first, so the thread stores the same value there twice.
+  __device__ int64_t distance_to(int i) const {
+    const int64_t distance = i * plan_.row.columns;
+    return column_ + distance < plan_.row.spread_elements ? distance : 0;
+  }
+
+  __device__ Target load_elements(const std::byte* first, int64_t stride_bytes) const {
+    if constexpr (kLayout == Layout::kPacked) {
+      return Target::load(first);
+    } else {
+      Target elements;
+#pragma unroll
+      for (int i = 0; i < kVector; ++i) {
+        elements[i] = *reinterpret_cast<const T*>(first + distance_to(i) * stride_bytes);
+      }
+      return elements;
+    }
+  }
+
+  __device__ Source load_source(const std::byte* first) const {
+    if constexpr (kPass == Pass::kFirst) {
+      return load_elements(first, plan_.row.dense_column_bytes);
+    } else {
+      return Source::load(first);  // partial results are packed in either layout
+    }
+  }
+
+  __device__ void store_target(const Target& elements) const {
+    if constexpr (kLayout == Layout::kPacked) {
+      elements.store(target_of(key_));
+    } else {
+#pragma unroll
+      for (int i = 0; i < kVector; ++i) {
+        std::byte* address = target_of(key_) + distance_to(i) * plan_.row.table_column_bytes;
+        *reinterpret_cast<T*>(address) = elements[i];
+      }
+    }
+  }
+
   __device__ std::byte* target_of(uint32_t key) const {
     return table_ + key * plan_.table_unit_bytes;
   }
@@ -173,7 +216,7 @@ class ChunkReducer {
   Acc total_[kVector] = {};
 };
 
-template <class T, int kVector, Pass kPass, Ops kOps>
+template <class T, int kVector, Pass kPass, Ops kOps, Layout kLayout = Layout::kPacked>
 __global__ __launch_bounds__(kRunThreads, 4) void reduce_runs(const __grid_constant__ RunsPlan plan,
                                                               FaultSlot gate) {
   const uint32_t thread = blockIdx.x * kRunThreads + threadIdx.x;
@@ -185,7 +228,7 @@ __global__ __launch_bounds__(kRunThreads, 4) void reduce_runs(const __grid_const
 #pragma unroll 1
   for (int64_t column = (blockIdx.y << plan.row.lanes_log2) + (thread & (plan.row.lanes() - 1));
        column < plan.row.columns; column += step) {
-    ChunkReducer<T, kVector, kPass, kOps>(plan, chunk, column).run();
+    ChunkReducer<T, kVector, kPass, kOps, kLayout>(plan, chunk, column).run();
   }
 }
 
@@ -195,11 +238,12 @@ template <class T, Pass kPass>
 Kernel kernel_for(const RunsPlan& plan) {
   if constexpr (kIsFloating<T>) {
     constexpr Ops kSums = Ops::kSumOrMean;
-    if constexpr (kIsHalfType<T> && kPass == Pass::kFirst) {
-      if (plan.row.vector == 8) return reduce_runs<T, 8, kPass, kSums>;
-      if (plan.row.vector == 2) return reduce_runs<T, 2, kPass, kSums>;
-    } else if constexpr (!std::is_same_v<T, double>) {
-      if (plan.row.vector == 4) return reduce_runs<T, 4, kPass, kSums>;
+    if constexpr (!std::is_same_v<T, double>) {
+      constexpr int kPacked = kIsHalfType<T> && kPass == Pass::kFirst ? 8 : 4;
+      if (plan.row.spread_elements != 0) {
+        return reduce_runs<T, kSpreadElements, kPass, kSums, Layout::kSpread>;
+      }
+      if (plan.row.vector > 1) return reduce_runs<T, kPacked, kPass, kSums>;
     }
     if (plan.reduction.op == Reduce::kSum || plan.reduction.op == Reduce::kMean) {
       return reduce_runs<T, 1, kPass, kSums>;

@@ -20,11 +20,12 @@ SUMS = {
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("width", [63, 64])  # through a float copy, and by sorting
 @pytest.mark.parametrize("op", SUMS)
-def test_half_types_accumulate_in_float(op, dtype, enabled):
-    total = torch.zeros(2, 8, dtype=dtype, device="cuda")
+def test_half_types_accumulate_in_float(op, width, dtype, enabled):
+    total = torch.zeros(2, width, dtype=dtype, device="cuda")
     with served(f"aten::{op}"):
-        SUMS[op](total, torch.zeros(3072, dtype=torch.long).cuda(), total.new_ones(3072, 8))
+        SUMS[op](total, torch.zeros(3072, dtype=torch.long).cuda(), total.new_ones(3072, width))
     assert total[0, 0].item() == 3072
 
 

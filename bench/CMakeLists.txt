@@ -12,4 +12,4 @@ target_compile_options(surefoot_bench PRIVATE -O1) # it only makes calls, and th
 # Both ways of measuring run, on a GPU and on the simulator. The second figure is not looked at.
 add_test(NAME bench.Measures COMMAND surefoot_bench --benchmark_filter=small/)
 add_test(NAME bench.Times
-  COMMAND surefoot_bench --timed --scale=1 --samples=1 "--benchmark_filter=small/|cat_aligned")
+  COMMAND surefoot_bench --timed --scale=1 --samples=1 "--benchmark_filter=small/|cat_aligned/")

@@ -23,11 +23,11 @@ Problem padded(Tensor (*sequence)(int64_t length)) {
           [](const Inputs& in) { return call_own_op("surefoot::pad_stack", in, -1); }};
 }
 
-Problem pad_features(int64_t /*scale*/) {
+Problem pad_features(Shape& /*shape*/) {
   return padded([](int64_t length) { return data({length, 80}); });
 }
 
-Problem pad_tokens(int64_t /*scale*/) {
+Problem pad_tokens(Shape& /*shape*/) {
   return padded([](int64_t length) { return uniform(length, 50000); });
 }
 

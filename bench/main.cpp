@@ -1,4 +1,5 @@
-// Surefoot beside stock CUDA, in one process. A benchmark is named family/workload/side.
+// Surefoot beside stock CUDA, in one process. A benchmark is named family/workload/side,
+// and the sweep's variants of a workload are workload~1, workload~2 and so on.
 //
 // On a GPU it times, and on the simulator it counts. Besides Google Benchmark's flags:
 //   --scale=N    multiplies the sizes: 32 when timing, and 1 when counting
@@ -21,6 +22,7 @@ namespace {
 
 constexpr int64_t kTimedScale = 32;
 constexpr int kSamples = 31;
+constexpr int kVariants = 4;
 
 bool has_failed = false;
 
@@ -55,18 +57,25 @@ void run(benchmark::State& state, const Entry& entry, const Settings& settings) 
   }
 }
 
+void register_side(const std::string& name, const Entry& entry, const Settings& settings) {
+  benchmark::RegisterBenchmark(name.c_str(), run, entry, settings)
+      ->UseManualTime()
+      ->Unit(benchmark::kMicrosecond)
+      ->Iterations(settings.timed ? settings.samples : 1);
+}
+
 void register_family(const std::string& family, const std::vector<Workload>& workloads,
                      const Settings& settings) {
-  const std::pair<const char*, std::optional<Mode>> sides[] = {
-      {"stock", std::nullopt}, {"deferred", Mode::kDeferred}, {"strict", Mode::kStrict}};
+  const bool is_small = family == "small";
   for (const Workload& workload : workloads) {
-    for (const auto& [side, mode] : sides) {
-      const std::string name = c10::str(family, "/", workload.name, "/", side);
-      benchmark::RegisterBenchmark(name.c_str(), run, Entry{workload, mode, family == "small"},
-                                   settings)
-          ->UseManualTime()
-          ->Unit(benchmark::kMicrosecond)
-          ->Iterations(settings.timed ? settings.samples : 1);
+    const std::string name = c10::str(family, "/", workload.name);
+    register_side(name + "/stock", {workload, std::nullopt, is_small}, settings);
+    register_side(name + "/deferred", {workload, Mode::kDeferred, is_small}, settings);
+    register_side(name + "/strict", {workload, Mode::kStrict, is_small}, settings);
+    for (int variant = 1; variant <= kVariants && !is_small; ++variant) {
+      const Workload varied{workload.name, workload.make, variant};
+      register_side(c10::str(name, "~", variant, "/stock"), {varied, std::nullopt}, settings);
+      register_side(c10::str(name, "~", variant, "/deferred"), {varied, Mode::kDeferred}, settings);
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "bench/measure.h"
 
 #include <ATen/ops/empty.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 
 #include <algorithm>
 
@@ -14,7 +15,7 @@ constexpr double kSectorBytes = 32;
 constexpr int64_t kCopyBytesPerScale = 16 << 20;
 
 struct Solved {
-  const char* name = nullptr;
+  Workload workload{};
   Problem problem;
   Tensor reference;
 };
@@ -22,24 +23,46 @@ struct Solved {
 // The sides of a workload run one after another, and share its inputs and its reference.
 const Solved& solve(const Workload& workload, int64_t scale) {
   static Solved latest;
-  if (latest.name == workload.name) return latest;
+  if (latest.workload == workload) return latest;
   latest = {};
   latest.problem = make_seeded(workload, scale);
   Inputs widened = latest.problem.inputs;
   for (Tensor& input : widened) {
-    if (input.is_floating_point()) input = input.to(at::kDouble);
+    if (input.is_floating_point())
+      input = input.to(at::kDouble, /*non_blocking=*/false, /*copy=*/true);
   }
   latest.reference = latest.problem.call(widened);
-  latest.name = workload.name;
+  latest.workload = workload;
   return latest;
 }
 
 // Allows one rounding to the result's type, and the error of summing in float.
 bool agrees(const Tensor& result, const Tensor& reference) {
-  const double rounding = result.scalar_type() == at::kBFloat16 ? 0x1p-8 : 0x1p-24;
+  const at::ScalarType dtype = result.scalar_type();
+  const double rounding = dtype == at::kBFloat16 ? 0x1p-8 : dtype == at::kHalf ? 0x1p-11 : 0x1p-24;
   const double summing = 1e-4 * reference.abs().max().item<double>();
   return result.sizes() == reference.sizes() &&
          result.cpu().to(at::kDouble).allclose(reference, rounding, summing);
+}
+
+Tensor on_device(const Tensor& input, int64_t storage_offset) {
+  if (!input.is_floating_point()) return input.cuda();
+  const Tensor storage =
+      at::empty({storage_offset + input.numel()}, input.options().device(at::kCUDA));
+  return storage.as_strided(input.sizes(), input.strides(), storage_offset).copy_(input);
+}
+
+// How far the memory in use has fallen from its peak. After a call, that was its scratch.
+double bytes_below_peak() {
+  const auto requested = c10::cuda::CUDACachingAllocator::getDeviceStats(0).requested_bytes[0];
+  return requested.peak - requested.current;
+}
+
+// The inputs, and then a line for each launch that was counted.
+std::string label(const Problem& problem) {
+  std::string lines = problem.description;
+  for (const simulator::KernelCounts& kernel : simulator::kernels()) lines += "\n" + kernel.name;
+  return lines;
 }
 
 OpStats total_calls() {
@@ -116,14 +139,17 @@ void measure(benchmark::State& state, const Entry& entry, const Settings& settin
   const bool is_ours = entry.mode.has_value();
   const Call& call = is_ours && problem.surefoot_call ? problem.surefoot_call : problem.call;
   Inputs inputs = problem.inputs;
-  for (Tensor& input : inputs) input = input.cuda();
+  for (Tensor& input : inputs) input = on_device(input, problem.storage_offset);
   warm_up();
 
   const auto check_and_report = [&] {
     const OpStats before = total_calls();
+    c10::cuda::CUDACachingAllocator::resetPeakStats(0);
     simulator::reset_counts();
     const Tensor result = call(inputs);
     const simulator::Counts counts = simulator::counts();
+    state.counters["scratch_bytes"] = bytes_below_peak();
+    state.SetLabel(is_ours ? label(problem) : problem.description);
     require_served(is_ours, before);
     simulator::stop_counting();
 

@@ -10,58 +10,76 @@ namespace surefoot::bench {
 namespace {
 
 using at::kBFloat16;
+using at::kFloat;
 constexpr auto kChannelsLast = at::MemoryFormat::ChannelsLast;
 
-Problem pooled(const Tensor& x, Tensor (*pool)(const Tensor&)) {
-  return {{x}, bytes(x) + bytes(pool(x)), [pool](const Inputs& in) { return pool(in[0]); }};
+Tensor images(Shape& s, int64_t batch, int64_t channels, int64_t side, at::ScalarType dtype,
+              at::MemoryFormat format = at::MemoryFormat::Contiguous) {
+  return data_of(s, {s.count(batch), s.width(channels), s.side(side), s.side(side)}, dtype, format);
 }
 
-Problem pooled_backward(const Tensor& x, int64_t kernel, int64_t stride, int64_t padding) {
-  const Tensor pooled = at::avg_pool2d(x, kernel, stride, padding);
+Problem pooled(const Tensor& x, const std::function<Tensor(const Tensor&)>& pool) {
+  return {{x}, bytes(x) + pool(x.to(kFloat)).numel() * x.element_size(), [pool](const Inputs& in) {
+            return pool(in[0]);
+          }};
+}
+
+Problem pooled_2d(Shape& s, const Tensor& input, Window named) {
+  return pooled(input, [w = s.window(named)](const Tensor& x) {
+    return at::avg_pool2d(x, w.kernel, w.stride, w.padding);
+  });
+}
+
+Problem pooled_backward(Shape& s, const Tensor& x, Window named) {
+  const Window w = s.window(named);
+  const Tensor pooled = at::avg_pool2d(x, w.kernel, w.stride, w.padding);
   const Inputs inputs{data(pooled.sizes(), x.scalar_type(), x.suggest_memory_format()), x};
-  return {inputs, bytes(inputs), [=](const Inputs& in) {
-            return at::avg_pool2d_backward(in[0], in[1], kernel, stride, padding,
+  return {inputs, bytes(inputs), [w](const Inputs& in) {
+            return at::avg_pool2d_backward(in[0], in[1], w.kernel, w.stride, w.padding,
                                            /*ceil_mode=*/false, /*count_include_pad=*/true, {});
           }};
 }
 
-Problem pool_2x2(int64_t s) {
-  return pooled(data({4 * s, 128, 56, 56}), [](const Tensor& x) { return at::avg_pool2d(x, 2); });
+Problem pool_2x2(Shape& s) { return pooled_2d(s, images(s, 4, 128, 56, kFloat), {2, 2}); }
+
+Problem pool_3x3_same(Shape& s) {
+  return pooled_2d(s, images(s, 2, 256, 35, kBFloat16), {3, 1, 1});
 }
 
-Problem pool_3x3_same(int64_t s) {
-  return pooled(data({2 * s, 256, 35, 35}, kBFloat16),
-                [](const Tensor& x) { return at::avg_pool2d(x, 3, 1, 1); });
+Problem pool_channels_last(Shape& s) {
+  return pooled_2d(s, images(s, 4, 128, 56, kBFloat16, kChannelsLast), {3, 2, 1});
 }
 
-Problem pool_channels_last(int64_t s) {
-  return pooled(data({4 * s, 128, 56, 56}, kBFloat16, kChannelsLast),
-                [](const Tensor& x) { return at::avg_pool2d(x, 3, 2, 1); });
+Problem pool_backward(Shape& s) {
+  return pooled_backward(s, images(s, 2, 128, 56, kFloat), {2, 2});
 }
 
-Problem pool_backward(int64_t s) { return pooled_backward(data({2 * s, 128, 56, 56}), 2, 2, 0); }
-
-Problem pool_backward_channels_last(int64_t s) {
-  return pooled_backward(data({2 * s, 128, 56, 56}, kBFloat16, kChannelsLast), 3, 2, 1);
+Problem pool_backward_channels_last(Shape& s) {
+  return pooled_backward(s, images(s, 2, 128, 56, kBFloat16, kChannelsLast), {3, 2, 1});
 }
 
-Problem pool_1d(int64_t s) {
-  return pooled(data({4 * s, 256, 1500}, kBFloat16),
-                [](const Tensor& x) { return at::avg_pool1d(x, 2); });
+Problem pool_1d(Shape& s) {
+  const Tensor signals = data_of(s, {s.count(4), s.width(256), s.side(1500)}, kBFloat16);
+  return pooled(signals, [w = s.window({2, 2})](const Tensor& x) {
+    return at::avg_pool1d(x, w.kernel, w.stride, w.padding);
+  });
 }
 
-Problem pool_3d(int64_t s) {
-  return pooled(data({2 * s, 32, 16, 40, 40}),
-                [](const Tensor& x) { return at::avg_pool3d(x, 2); });
+Problem pool_3d(Shape& s) {
+  const Tensor volumes =
+      data_of(s, {s.count(2), s.width(32), s.side(16), s.side(40), s.side(40)}, kFloat);
+  return pooled(volumes, [w = s.window({2, 2})](const Tensor& x) {
+    return at::avg_pool3d(x, w.kernel, w.stride, w.padding);
+  });
 }
 
-Problem pool_adaptive(int64_t s) {
-  return pooled(data({2 * s, 256, 60, 60}),
+Problem pool_adaptive(Shape& s) {
+  return pooled(images(s, 2, 256, 60, kFloat),
                 [](const Tensor& x) { return at::adaptive_avg_pool2d(x, {6, 6}); });
 }
 
-Problem pool_global(int64_t s) {
-  return pooled(data({16 * s, 2048, 7, 7}, kBFloat16),
+Problem pool_global(Shape& s) {
+  return pooled(images(s, 16, 2048, 7, kBFloat16),
                 [](const Tensor& x) { return at::adaptive_avg_pool2d(x, {1, 1}); });
 }
 

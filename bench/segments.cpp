@@ -9,8 +9,9 @@ namespace {
 constexpr int64_t kClouds = 8;
 constexpr double kEps = 1e-8;
 
-Inputs clouds(int64_t s) {
-  return {data({32771 * s, 32}), std::get<0>(uniform(32771 * s, kClouds).sort())};
+Inputs clouds(Shape& s) {
+  return {data_of(s, {s.count(32771), s.width(32)}, at::kFloat),
+          std::get<0>(uniform(s.count(32771), kClouds).sort())};
 }
 
 Tensor stock_mean(const Tensor& x, const Tensor& ids) {
@@ -24,7 +25,7 @@ Tensor stock_norm(const Tensor& x, const Tensor& ids) {
       stock_mean(centred.mul(centred), ids).add(kEps).rsqrt().index(subscripts(ids)));
 }
 
-Problem segment_mean(int64_t s) {
+Problem segment_mean(Shape& s) {
   const Inputs inputs = clouds(s);
   return {inputs, bytes(inputs), [](const Inputs& in) { return stock_mean(in[0], in[1]); },
           [](const Inputs& in) {
@@ -32,7 +33,7 @@ Problem segment_mean(int64_t s) {
           }};
 }
 
-Problem segment_instance_norm(int64_t s) {
+Problem segment_instance_norm(Shape& s) {
   const Inputs inputs = clouds(s);
   return {inputs, 3 * bytes(inputs[0]) + 2 * bytes(inputs[1]),
           [](const Inputs& in) { return stock_norm(in[0], in[1]); },

@@ -8,26 +8,26 @@
 namespace surefoot::bench {
 namespace {
 
-Problem label_lookup(int64_t /*scale*/) {
+Problem label_lookup(Shape& /*shape*/) {
   const Tensor labels = uniform(57, 80);
   return {{data({80, 4}), labels}, bytes(labels) + 2 * 57 * 4 * 4, [](const Inputs& in) {
             return in[0].index(subscripts(in[1]));
           }};
 }
 
-Problem one_token_write(int64_t /*scale*/) {
+Problem one_token_write(Shape& /*shape*/) {
   const Inputs inputs{data({256, 8, 128}, at::kBFloat16), uniform(1, 256),
                       data({1, 8, 128}, at::kBFloat16)};
   return {inputs, bytes(inputs[1]) + 2 * bytes(inputs[2]),
           [](const Inputs& in) { return in[0].index_put_(subscripts(in[1]), in[2]); }};
 }
 
-Problem one_token_cat(int64_t /*scale*/) {
+Problem one_token_cat(Shape& /*shape*/) {
   const Inputs inputs{data({1, 8, 15, 64}, at::kBFloat16), data({1, 8, 1, 64}, at::kBFloat16)};
   return {inputs, 2 * bytes(inputs), [](const Inputs& in) { return at::cat(in, 2); }};
 }
 
-Problem small_pool(int64_t /*scale*/) {
+Problem small_pool(Shape& /*shape*/) {
   const Tensor x = data({1, 16, 8, 8});
   return {{x}, bytes(x) * 5 / 4, [](const Inputs& in) { return at::avg_pool2d(in[0], 2); }};
 }

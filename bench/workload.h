@@ -6,7 +6,10 @@
 #include <ATen/core/ivalue.h>
 
 #include <functional>
+#include <string>
 #include <vector>
+
+#include "bench/shape.h"
 
 namespace surefoot::bench {
 
@@ -17,13 +20,18 @@ using Call = std::function<Tensor(const Inputs&)>;
 struct Problem {
   Inputs inputs;  // on the CPU
   int64_t floor_bytes;
-  Call call;           // also run on the CPU in float64, for the reference
-  Call surefoot_call;  // only where Surefoot has an op of its own
+  Call call;                   // also run on the CPU in float64, for the reference
+  Call surefoot_call;          // only where Surefoot has an op of its own
+  int64_t storage_offset = 0;  // of each floating-point input, on the device
+  std::string description;
 };
 
 struct Workload {
   const char* name;
-  Problem (*make)(int64_t scale);
+  Problem (*make)(Shape&);
+  int variant = 0;  // in the sweep, from 1
+
+  bool operator==(const Workload&) const = default;
 };
 
 std::vector<Workload> indexing_workloads();
@@ -36,6 +44,9 @@ std::vector<Workload> small_workloads();  // bound by launches; they ignore the 
 Problem make_seeded(const Workload& workload, int64_t scale);
 Tensor data(at::IntArrayRef sizes, at::ScalarType dtype = at::kFloat,
             at::MemoryFormat format = at::MemoryFormat::Contiguous);
+Tensor data_of(
+    Shape& shape, at::IntArrayRef sizes, at::ScalarType named,
+    at::MemoryFormat format = at::MemoryFormat::Contiguous);  // in a type that the shape draws
 Tensor uniform(int64_t count, int64_t bound);
 Tensor distinct(int64_t count, int64_t bound);
 Tensor zipf(int64_t count, int64_t bound);

@@ -39,7 +39,7 @@ def measure(workspace: Workspace, pattern: str, flags: list[str], report: Path) 
         command, env=workspace.runtime(), stdout=subprocess.PIPE, text=True
     ) as process:
         for line in process.stdout or []:
-            if finished := re.match(r"(\w+/\w+)/strict", line):
+            if finished := re.match(r"(\w+/\w+(~\d+)?)/deferred", line):
                 say(f"  {finished[1]}")
     return process.returncode
 

@@ -14,11 +14,24 @@ class Row:
     name: str
     sides: dict[str, Figures] = field(default_factory=dict)  # stock, deferred, strict
 
+    @property
+    def is_variant(self) -> bool:
+        return "~" in self.name
+
+    @property
+    def inputs(self) -> str:
+        return str(self.sides["stock"]["label"])
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.sides) == (2 if self.family == "host" or self.is_variant else 3)
+
 
 @dataclass
 class Results:
     context: dict[str, Any]
     rows: list[Row]  # only the workloads that every side completed
+    variants: list[Row]  # the sweep
     errors: list[str]
 
     @staticmethod
@@ -31,10 +44,9 @@ class Results:
                 errors.append(f"{family}/{name}/{side}: {run['error_message']}")
             elif run.get("aggregate_name", "median") == "median":
                 rows.setdefault(name, Row(family, name)).sides[side] = run
-        whole = [
-            row for row in rows.values() if len(row.sides) == (2 if row.family == "host" else 3)
-        ]
-        return Results(report["context"], whole, errors)
+        whole = [row for row in rows.values() if row.is_whole]
+        named = [row for row in whole if not row.is_variant]
+        return Results(report["context"], named, [row for row in whole if row.is_variant], errors)
 
     @property
     def method(self) -> str:

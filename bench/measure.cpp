@@ -3,8 +3,6 @@
 #include <ATen/ops/empty.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 
-#include <algorithm>
-
 #include "bench/stopwatch.h"
 #include "tools/simulator/control.h"
 
@@ -99,12 +97,6 @@ void report_counts(benchmark::State& state, const simulator::Counts& counts, dou
   state.counters["launches"] = counts.launches;
   state.counters["waits"] = counts.host_waits;
   state.counters["bank_conflicts"] = counts.bank_conflicts / floor_sectors;
-}
-
-double median(std::vector<double> values) {
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
 }
 
 // Counting both the read and the write, as floors do.

@@ -4,9 +4,17 @@
 #include <ATen/core/Tensor.h>
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <functional>
+#include <vector>
 
 namespace surefoot::bench {
+
+inline double median(std::vector<double> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
 
 class Stopwatch {
  public:

@@ -10,10 +10,14 @@ import sys
 from pathlib import Path
 
 from .bench_chart import chart
+from .bench_kernels import kernel_table
 from .bench_results import Results
 from .bench_tables import tables
-from .shell import ROOT, say, step
+from .shell import ROOT, output, say, step
 from .workspace import Workspace
+
+# They need the simulator, and each prints a table of its own.
+SCRIPTS = ["bench/small_calls.py", "bench/training_step.py"]
 
 
 def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -44,13 +48,25 @@ def measure(workspace: Workspace, pattern: str, flags: list[str], report: Path) 
     return process.returncode
 
 
-def refresh_docs(results: Results) -> None:
+def write_up(workspace: Workspace, results: Results, with_scripts: bool) -> str:
+    blocks = [tables(results)]
+    if results.workloads or results.variants:
+        blocks.append(kernel_table(workspace, results))
+    if with_scripts:
+        env = workspace.runtime()
+        for script in SCRIPTS:
+            with step(script):
+                blocks.append(output([workspace.python, script], env) + "\n")
+    return "\n".join(blocks)
+
+
+def refresh_docs(results: Results, text: str) -> None:
     """Counts and times each have a section, so neither replaces the other."""
     page, method = ROOT / "docs/performance.md", results.method
     before, rest = page.read_text().split(f"<!-- {method} -->\n")
     _, after = rest.split(f"<!-- end of {method} -->\n")
     figure = f"![Surefoot, stock and the floor, {method}]({method}.svg)"
-    section = f"<!-- {method} -->\n{figure}\n\n{tables(results)}<!-- end of {method} -->\n"
+    section = f"<!-- {method} -->\n{figure}\n\n{text}<!-- end of {method} -->\n"
     page.write_text(before + section + after)
     page.with_name(f"{method}.svg").write_text(chart(results))
     say(f"refreshed {page.relative_to(ROOT)}")
@@ -68,11 +84,12 @@ def bench(workspace: Workspace, arguments: list[str]) -> None:
     except (OSError, ValueError):
         sys.exit(f"dev: the benchmark ended with status {status} and left no results")
 
-    print(tables(results))
-    report.with_suffix(".md").write_text(tables(results))
+    text = write_up(workspace, results, workspace.simulated and not options.filter)
+    print(text)
+    report.with_suffix(".md").write_text(text)
     report.with_suffix(".svg").write_text(chart(results))
     say(f"wrote {report.with_suffix('.md').relative_to(ROOT)}, and a chart beside it")
     if results.errors or status:
         sys.exit("\n".join([*results.errors, "dev: the benchmark failed"]))
     if options.docs:
-        refresh_docs(results)
+        refresh_docs(results, text)

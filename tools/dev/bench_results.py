@@ -24,7 +24,8 @@ class Row:
 
     @property
     def is_whole(self) -> bool:
-        return len(self.sides) == (2 if self.family == "host" or self.is_variant else 3)
+        sides = {"key_off": 1, "host": 2}.get(self.family, 2 if self.is_variant else 3)
+        return len(self.sides) == sides
 
 
 @dataclass
@@ -58,7 +59,13 @@ class Results:
     @property
     def workloads(self) -> list[Row]:
         """Those that are bound by memory, and so have a floor and enter the means."""
-        return [row for row in self.rows if row.family not in ("small", "host")]
+        return [row for row in self.rows if row.family not in ("small", "host", "key_off")]
+
+    @property
+    def launched(self) -> set[str]:
+        """The names of Surefoot's launches, in the workloads and in the sweep."""
+        labels = [row.sides["deferred"]["label"] for row in self.workloads + self.variants]
+        return {name for label in labels for name in label.splitlines()[1:]}
 
     @property
     def caption(self) -> str:

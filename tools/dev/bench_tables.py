@@ -68,6 +68,10 @@ HOST = [
     Column("`pad_sequence`, µs", of("cpu_time", "stock"), "{:.0f}"),
     Column("`pad_stack`, µs", of("cpu_time", "surefoot"), "{:.0f}"),
 ]
+KEY_OFF = [
+    Column("stock's kernel alone, ns", of("direct_ns", "both"), "{:.0f}"),
+    Column("added by Surefoot, ns", of("added_ns", "both"), "{:.0f}"),
+]
 
 WORST_CASES = 8
 COUNTED_KEY = """\
@@ -81,7 +85,7 @@ def markdown(lines: list[list[str]]) -> str:
 
 
 def is_inexact(row: Row) -> bool:
-    return bool(row.sides["stock"].get("inexact"))
+    return bool(row.sides.get("stock", {}).get("inexact"))
 
 
 def table(rows: list[Row], columns: list[Column], with_means: bool = False) -> str:
@@ -154,4 +158,9 @@ def tables(results: Results) -> str:
         cpu = f"{results.context['mhz_per_cpu'] / 1000:.1f} GHz CPU"
         blocks.append(f"Padding 64 sequences in host memory. Timed on one thread of a {cpu}.")
         blocks.append(table(rows, HOST))
+    if rows := results.family("key_off"):
+        blocks.append(
+            "Calls while Surefoot is off. Timed on the host, with the simulator's launches off."
+        )
+        blocks.append(table(rows, KEY_OFF))
     return "\n\n".join(blocks) + "\n"

@@ -1,0 +1,65 @@
+"""The host's time for small calls from Python, on the simulator with its launches switched off."""
+
+import ctypes
+import sys
+import time
+import timeit
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+
+import surefoot
+import surefoot_simulator
+
+CALLS, REPEATS = 200, 40
+
+
+def small_calls() -> dict[str, Callable[[], torch.Tensor]]:
+    x, idx = torch.randn(80, 4).cuda(), torch.randint(80, (57,)).cuda()
+    cache, step = torch.randn(1, 8, 15, 64).cuda(), torch.randn(1, 8, 1, 64).cuda()
+    image = torch.randn(1, 16, 8, 8).cuda()
+    return {
+        "x[idx]": lambda: x[idx],
+        "cat": lambda: torch.cat((cache, step), 2),
+        "avg_pool2d": lambda: F.avg_pool2d(image, 2),
+    }
+
+
+def microseconds(call: Callable[[], torch.Tensor]) -> float:
+    return 1e6 * timeit.timeit(call, number=CALLS, timer=time.process_time) / CALLS
+
+
+def row(name: str, call: Callable[[], torch.Tensor]) -> str:
+    """The sides take turns, so that a busy spell on the machine falls on all of them."""
+    stock, deferred, strict = [], [], []
+    for _ in range(REPEATS):
+        stock.append(microseconds(call))
+        with surefoot.guard("deferred"):
+            deferred.append(microseconds(call))
+        with surefoot.guard("strict"):
+            strict.append(microseconds(call))
+    times = " | ".join(f"{min(side):.2f}" for side in (stock, deferred, strict))
+    return f"| `{name}` | {times} | {min(deferred) / min(stock):.2f} |"
+
+
+def main() -> None:
+    if not surefoot_simulator.active():
+        sys.exit("only the simulator can switch launches off")
+    torch.set_num_threads(1)
+    calls = small_calls()
+    for name, call in calls.items():
+        with surefoot.guard("deferred"), surefoot_simulator.counting() as report:
+            call()
+        if not any("surefoot::" in kernel.name for kernel in report.kernels):
+            sys.exit(f"Surefoot did not serve {name}")
+    ctypes.CDLL(None).surefoot_simulator_set_launches_run(False)
+    print("Small calls from Python. Timed on the host, with the simulator's launches off.\n")
+    print("| call | stock, µs | deferred, µs | strict, µs | deferred over stock |")
+    print("| --- | --: | --: | --: | --: |")
+    for name, call in calls.items():
+        print(row(name, call))
+
+
+if __name__ == "__main__":
+    main()

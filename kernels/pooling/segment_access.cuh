@@ -44,12 +44,14 @@ class ChannelGroup {
       for (int i = 0; i < kCount; ++i)
         packs[i] = load_at(column + rows[i] * matrix.row_stride_bytes);
     };
-    if constexpr (kLanes > 1) {
+    if constexpr (kLanes > 1 && sizeof(T) <= kMaxShiftedElementBytes) {
       if (source.load == RowLoad::kShiftedVector) {
         return each(
             [&](const std::byte* at) { return load_shifted<T, kLanes>(at, matrix.storage); });
       }
-      if (source.load == RowLoad::kStrided) {
+    }
+    if constexpr (kLanes > 1) {
+      if (source.load != RowLoad::kVector) {
         return each([&](const std::byte* at) {
           return load_strided<T, kLanes>(at, EvenOffsets{matrix.column_stride_bytes});
         });

@@ -38,7 +38,11 @@ SegmentOperands with_loads(SegmentOperands operands, const Channels& channels) {
     const Matrix& matrix = source->matrix;
     if (channels.lanes == 1 || matrix.column_stride_bytes != size_of(channels.dtype)) continue;
     const int word = word_bytes_of(matrix.data, matrix.row_stride_bytes, channels.store_bytes);
-    source->load = word == kMaxWordBytes ? RowLoad::kVector : RowLoad::kShiftedVector;
+    if (word == kMaxWordBytes) {
+      source->load = RowLoad::kVector;
+    } else if (size_of(channels.dtype) <= kMaxShiftedElementBytes) {
+      source->load = RowLoad::kShiftedVector;
+    }
   }
   return operands;
 }

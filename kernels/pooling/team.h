@@ -9,6 +9,10 @@
 
 namespace surefoot::kernels::inline pooling {
 
+// Misaligned lanes of this size are loaded as two words and shifted. Wider lanes are so few that a
+// load for each takes fewer instructions.
+inline constexpr int kMaxShiftedElementBytes = 2;
+
 inline constexpr int kTeamBlockBits = 8;
 inline constexpr int kTeamThreads = 1 << kTeamBlockBits;
 // A block takes up to eight vectors of channels side by side, which fill a 128-byte line.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/pooling/lanes.cuh"
+#include "kernels/pooling/team.h"
 #include "kernels/pooling/window_layout.h"
 
 namespace surefoot::kernels::inline pooling {
@@ -104,10 +105,13 @@ void with_access(Dtype dtype, Access access, Body&& body) {
     switch (access) {
       case Access::kVector:
         return body(WindowAccess<T, Access::kVector>{});
-      case Access::kShiftedVector:
-        return body(WindowAccess<T, Access::kShiftedVector>{});
       case Access::kPlanes:
         return body(WindowAccess<T, Access::kPlanes>{});
+      case Access::kShiftedVector:
+        if constexpr (sizeof(T) <= kMaxShiftedElementBytes) {
+          return body(WindowAccess<T, Access::kShiftedVector>{});
+        }
+        [[fallthrough]];
       case Access::kStrided:
         return body(WindowAccess<T, Access::kStrided>{});
       case Access::kScalar:

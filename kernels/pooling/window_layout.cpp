@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/pooling/team.h"
+
 namespace surefoot::kernels::inline pooling {
 namespace {
 
@@ -110,6 +112,19 @@ void take_adjacent_lanes(WindowLayout& layout, Repeat& repeat) {
   }
 }
 
+// Gives each lane a run of `repeat`, and neighbouring threads neighbouring elements of every run.
+// A run that would stick out is pulled back.
+void take_spread_lanes(WindowLayout& layout, Repeat& repeat) {
+  const int64_t size = repeat.groups;
+  repeat.groups = ceil_div<int64_t>(size, layout.lanes);
+  repeat.last = repeat.groups - 1;
+  for (int64_t lane = 0; lane < layout.lanes; ++lane) {
+    const int64_t position = std::min(lane * repeat.groups, size - repeat.groups);
+    layout.source_lane_bytes[lane] = position * repeat.source_stride_bytes;
+    layout.target_lane_bytes[lane] = position * repeat.target_stride_bytes;
+  }
+}
+
 bool are_adjacent(const WindowLayout& layout, const std::array<int64_t, kMaxLanes>& lane_bytes) {
   const int element_bytes = size_of(layout.dtype);
   return lane_bytes[1] == element_bytes &&
@@ -141,7 +156,8 @@ Access access_of(const WindowLayout& layout) {
   if (are_adjacent(layout, layout.source_lane_bytes)) {
     const int word = word_bytes(layout, layout.source, &WindowAxis::source_stride_bytes,
                                 &Repeat::source_stride_bytes);
-    return word == kMaxWordBytes ? Access::kVector : Access::kShiftedVector;
+    if (word == kMaxWordBytes) return Access::kVector;
+    if (element_bytes <= kMaxShiftedElementBytes) return Access::kShiftedVector;
   }
   return layout.columns.source_stride_bytes == element_bytes ? Access::kPlanes : Access::kStrided;
 }
@@ -167,19 +183,30 @@ bool is_narrow(const WindowLayout& layout) {
   return std::max(largest, threads) <= kMaxNarrowOffset / 2;
 }
 
-// Channel counts that break the alignment of vector stores make every store a partial sector. If
-// the batch can supply the lanes, neighbouring threads store neighbouring channels instead.
-bool prefers_batch_lanes(const WindowLayout& layout, int lanes) {
+// Channel counts that break the alignment of vector stores make every store a partial sector.
+bool has_narrow_stores(const WindowLayout& layout) {
+  return layout.minor_is_innermost &&
+         word_bytes_of(layout.minor.groups * size_of(layout.dtype)) < kMaxWordBytes / 2;
+}
+
+// Where stores are narrow, neighbouring threads should store neighbouring channels. They do if the
+// batch supplies the lanes. Failing that, a gradient, which is mostly stores, spreads its lanes.
+void take_lanes(WindowLayout& layout) {
   const int64_t channels = layout.minor.groups;
-  if (channels < lanes) return layout.major.groups > channels;
-  return layout.minor_is_innermost && layout.major.groups >= lanes &&
-         word_bytes_of(channels * size_of(layout.dtype)) < kMaxWordBytes / 2;
+  const int64_t batch = layout.major.groups;
+  if (channels < layout.lanes) {
+    return take_adjacent_lanes(layout, batch > channels ? layout.major : layout.minor);
+  }
+  if (has_narrow_stores(layout)) {
+    if (batch >= layout.lanes) return take_adjacent_lanes(layout, layout.major);
+    if (layout.direction == Direction::kBackward) return take_spread_lanes(layout, layout.minor);
+  }
+  take_adjacent_lanes(layout, layout.minor);
 }
 
 WindowLayout with_lanes(WindowLayout layout) {
   layout.lanes = kMaxWordBytes / size_of(layout.dtype);
-  take_adjacent_lanes(layout,
-                      prefers_batch_lanes(layout, layout.lanes) ? layout.major : layout.minor);
+  take_lanes(layout);
   layout.access = access_of(layout);
   layout.store_bytes = store_bytes(layout);
   return layout;

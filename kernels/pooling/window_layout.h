@@ -35,9 +35,9 @@ struct AveragePool {
 // window arithmetic, and their loads are independent of each other.
 enum class Access {
   kVector,         // lanes are adjacent and aligned: one load
-  kShiftedVector,  // lanes are adjacent, at any alignment
+  kShiftedVector,  // lanes of a half type are adjacent, at any alignment
   kPlanes,         // lanes are strided, and the taps of a row are adjacent
-  kStrided,        // lanes and taps are strided
+  kStrided,        // a load for each lane of each tap
   kScalar,         // one lane and 64-bit arithmetic: any pool at all
 };
 

@@ -6,20 +6,25 @@ namespace surefoot::kernels {
 namespace {
 
 SegmentReducePlan mean_of(int rows, int segments, int channels, int64_t offset_bytes = 0,
-                          int64_t column_stride = 1) {
+                          int64_t column_stride = 1, Dtype dtype = Dtype::kFloat) {
   SegmentOperands operands;
   operands.x.matrix = {reinterpret_cast<const std::byte*>(0x10000 + offset_bytes),
                        {},
-                       channels * column_stride * 4,
-                       column_stride * 4};
-  return plan_segment_reduce(Reduction::kMean, {segments, rows}, operands, Dtype::kFloat, channels);
+                       channels * column_stride * size_of(dtype),
+                       column_stride * size_of(dtype)};
+  return plan_segment_reduce(Reduction::kMean, {segments, rows}, operands, dtype, channels);
 }
 
 TEST(SegmentPlan, ChoosesTheWidestLoadThatIsAligned) {
   EXPECT_EQ(mean_of(100, 2, 32).operands.x.load, RowLoad::kVector);
-  EXPECT_EQ(mean_of(100, 2, 32, 4).operands.x.load, RowLoad::kShiftedVector);
-  EXPECT_EQ(mean_of(100, 2, 17).operands.x.load, RowLoad::kShiftedVector);
+  EXPECT_EQ(mean_of(100, 2, 32, 4, 1, Dtype::kHalf).operands.x.load, RowLoad::kShiftedVector);
+  EXPECT_EQ(mean_of(100, 2, 17, 0, 1, Dtype::kHalf).operands.x.load, RowLoad::kShiftedVector);
   EXPECT_EQ(mean_of(100, 2, 32, 0, 2).operands.x.load, RowLoad::kStrided);
+}
+
+TEST(SegmentPlan, LoadsMisalignedFloatsOneByOne) {
+  EXPECT_EQ(mean_of(100, 2, 32, 4).operands.x.load, RowLoad::kStrided);
+  EXPECT_EQ(mean_of(100, 2, 17).operands.x.load, RowLoad::kStrided);
 }
 
 TEST(SegmentPlan, TakesOneLaneOnlyBelowAWholeVector) {

@@ -100,6 +100,13 @@ TEST(WindowLayout, ChoosesTheWidestAccessThatIsAligned) {
   EXPECT_EQ((Case{8, 67, axis, Format::kChannelsLast}.access()), Access::kStrided);
 }
 
+TEST(WindowLayout, SpreadsAGradientsLanesOverAnOddChannelCount) {
+  const WindowLayout layout =
+      lay_out(Case{1, 19, sliding(56, 3, 2), Format::kChannelsLast, Direction::kBackward}.pool());
+  EXPECT_EQ(layout.minor.groups, 3);
+  EXPECT_EQ(layout.target_lane_bytes, (std::array<int64_t, 8>{0, 6, 12, 18, 24, 30, 32, 32}));
+}
+
 TEST(WindowLayout, RepeatsAFewPlanesToFillTheLanes) {
   const WindowLayout rgb = lay_out(Case{1, 3, sliding(56, 2, 2), Format::kChannelsLast}.pool());
   EXPECT_EQ(rgb.access, Access::kStrided);

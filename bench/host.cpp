@@ -4,9 +4,9 @@
 #include "bench/host.h"
 
 #include <ATen/Parallel.h>
-#include <ATen/ops/avg_pool2d_ops.h>
-#include <ATen/ops/cat_ops.h>
-#include <ATen/ops/index_ops.h>
+#include <ATen/ops/avg_pool2d.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/index.h>
 #include <ATen/ops/pad_sequence.h>
 #include <benchmark/benchmark.h>
 

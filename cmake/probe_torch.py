@@ -9,13 +9,13 @@ import torch
 def first_holding(name: str, *folders: Path) -> Path:
     for folder in folders:
         if (folder / name).exists():
-            return folder
+            return folder.resolve()
     sys.exit(f"torch {torch.__version__} has no {name}. Surefoot needs a CUDA build of torch.")
 
 
 def main() -> None:
     package = Path(torch.__file__).parent
-    prefix = Path(sys.prefix)  # conda keeps the headers and libraries in the environment's own
+    prefix = package / "../../../.."  # conda keeps the headers in the environment's own include/
     capabilities = {torch.cuda.get_device_capability(i) for i in range(torch.cuda.device_count())}
     facts = {
         "VERSION": ".".join(torch.__version__.split(".")[:2]),

@@ -93,7 +93,15 @@ POOL_OPS = [op for op in op_db if re.fullmatch(r"nn.functional.(adaptive_)?avg_p
 
 @ALL_DTYPES
 @pytest.mark.parametrize("offset", [0, 1, 3])
-@pytest.mark.parametrize("op", POOL_OPS, ids=lambda op: op.name.split(".")[-1])
+@pytest.mark.parametrize(
+    "op",
+    # The gradient of a global adaptive pool is stock's division.
+    [
+        pytest.param(op, marks=() if "adaptive" in op.name else pytest.mark.ours_only)
+        for op in POOL_OPS
+    ],
+    ids=lambda op: op.name.split(".")[-1],
+)
 def test_opinfo_samples(op, offset, dtype):
     for sample in op.sample_inputs("cpu", dtype):
 

@@ -25,6 +25,7 @@ def check(join, parts, dim, reaches=None):
     return report
 
 
+@pytest.mark.ours_only
 @pytest.mark.parametrize("offset", [0, 3])
 @pytest.mark.parametrize("dtype", [torch.bool, torch.bfloat16, torch.float32, torch.complex128])
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)

@@ -11,6 +11,10 @@ endif()
 include(cmake/Torch.cmake)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared) # one runtime in the process: torch's, or the simulator
 enable_language(CUDA)
+# Left to itself, FindCUDAToolkit may pair this nvcc with the runtime of another installed toolkit.
+foreach(variable CUDA_CUDART CUDA_cudart_LIBRARY)
+  find_library(${variable} cudart PATHS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH)
+endforeach()
 find_package(CUDAToolkit REQUIRED)
 string(REGEX MATCH "^[0-9]+" torch_cuda_major "${TORCH_CUDA_VERSION}")
 if(NOT CUDAToolkit_VERSION_MAJOR EQUAL torch_cuda_major)

@@ -1,6 +1,7 @@
 """Loading the library, in every way."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -35,6 +36,13 @@ def test_the_library_works_without_the_package():
     assert "index 4 is out of bounds for dimension 0 with size 4" in result.stdout
     assert "called at <string>:7" in result.stdout
     assert result.stdout.endswith("3.0 {'aten::index.Tensor': [2, 0]} False\n")
+
+
+def test_the_library_links_torchs_cuda_runtime_and_no_other():
+    core = Path(surefoot.library_path()).with_name("libsurefoot_core.so").read_bytes()
+    assert set(re.findall(rb"libcudart\.so\.(\d+)", core)) == {
+        torch.version.cuda.split(".")[0].encode()
+    }
 
 
 @pytest.fixture

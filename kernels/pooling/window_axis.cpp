@@ -15,7 +15,8 @@ Spans proportional(int64_t count, int64_t limit) {
 }
 
 int64_t positions_within(const Spans& spans, int64_t distance) {
-  return std::min(ceil_div(std::max<int64_t>(distance, 0), spans.divisor.value()), spans.limit);
+  const int64_t rounded_up = std::max<int64_t>(distance, 0) + spans.divisor.value() - 1;
+  return std::min(quotient(rounded_up, spans.divisor), spans.limit);
 }
 
 }  // namespace

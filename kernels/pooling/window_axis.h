@@ -70,6 +70,8 @@ struct PoolAxis {
   int64_t padding = 0;
 
   static constexpr int64_t kAdaptive = 0;
+
+  bool operator==(const PoolAxis&) const = default;
 };
 
 // One axis of a pool, as the kernels walk it.

@@ -25,25 +25,24 @@ Dim plain_dim(const AveragePool& pool, int dim, int64_t size) {
           stride_bytes(pool, size, pool.target_strides[dim])};
 }
 
-WindowAxis window_axis(const AveragePool& pool, int index) {
+void set_axis(WindowAxis& result, const AveragePool& pool, int index) {
   const PoolAxis& axis = pool.axes[index];
   const bool forward = pool.direction == Direction::kForward;
-  WindowAxis result;
+  if (axis == PoolAxis{}) return;
   result.targets = forward ? axis.output : axis.input;
   result.taps = forward ? windows(axis) : covering_windows(axis);
   result.extents = pool.count_include_pad ? padded_windows(axis) : windows(axis);
   result.source_stride_bytes =
       stride_bytes(pool, result.taps.limit, pool.source_strides[index + 2]);
   result.target_stride_bytes = stride_bytes(pool, result.targets, pool.target_strides[index + 2]);
-  return result;
 }
 
 std::optional<double> common_divisor(const AveragePool& pool,
-                                     const std::array<WindowAxis, 3>& axes) {
+                                     const std::array<WindowAxis*, 3>& axes) {
   if (pool.divisor_override) return static_cast<double>(*pool.divisor_override);
   double divisor = 1;
   for (int i = 0; i < 3; ++i) {
-    const Spans& extents = axes[i].extents;
+    const Spans& extents = axes[i]->extents;
     const int64_t last = pool.axes[i].output - 1;
     const int64_t size = extents[int64_t{0}].size();
     const bool uniform = last == 0 || (extents.divisor.value() == 1 && size == extents.longest() &&
@@ -204,12 +203,19 @@ void take_lanes(WindowLayout& layout) {
   take_adjacent_lanes(layout, layout.minor);
 }
 
-WindowLayout with_lanes(WindowLayout layout) {
+void take_one_lane(WindowLayout& layout, const Dim& channels, const Dim& batch) {
+  layout.minor = repeat_along(channels);
+  layout.major = repeat_along(batch);
+  layout.lanes = 1;
+  layout.access = Access::kScalar;
+  layout.store_bytes = size_of(layout.dtype);
+}
+
+void widen(WindowLayout& layout) {
   layout.lanes = kMaxWordBytes / size_of(layout.dtype);
   take_lanes(layout);
   layout.access = access_of(layout);
   layout.store_bytes = store_bytes(layout);
-  return layout;
 }
 
 }  // namespace
@@ -225,15 +231,15 @@ WindowLayout lay_out(const AveragePool& pool) {
   layout.target = pool.target;
   layout.dtype = pool.dtype;
   layout.direction = pool.direction;
-  layout.store_bytes = element_bytes;
 
-  std::array axes{window_axis(pool, 0), window_axis(pool, 1), window_axis(pool, 2)};
+  const std::array axes{&layout.depth, &layout.rows, &layout.columns};
+  for (int i = 0; i < 3; ++i) set_axis(*axes[i], pool, i);
   const std::optional<double> divisor = common_divisor(pool, axes);
   layout.divisors_differ = !divisor.has_value();
   layout.divisor = Real(divisor.value_or(1));
   if (forward && !layout.divisors_differ) {
-    merge_global(axes[1], axes[2]);
-    if (is_trivial(axes[1])) merge_global(axes[0], axes[2]);
+    merge_global(layout.rows, layout.columns);
+    if (is_trivial(layout.rows)) merge_global(layout.depth, layout.columns);
   }
 
   Dim batch = plain_dim(pool, 0, pool.batch);
@@ -241,21 +247,18 @@ WindowLayout lay_out(const AveragePool& pool) {
   // The input, or its gradient, is the larger side, so its layout decides.
   layout.minor_is_innermost =
       (forward ? channels.source_stride_bytes : channels.target_stride_bytes) == element_bytes;
-  const bool is_signal = is_trivial(axes[0]) && is_trivial(axes[1]) &&
-                         axes[1].extents[int64_t{0}].size() == 1 && axes[2].targets > 1;
+  const bool is_signal = is_trivial(layout.depth) && is_trivial(layout.rows) &&
+                         layout.rows.extents[int64_t{0}].size() == 1 && layout.columns.targets > 1;
   if (!layout.minor_is_innermost) merge_if_dense(channels, batch);
   if (is_signal)
-    axes[1] = identity_axis(take_rows(channels, batch, layout.minor_is_innermost, lanes));
+    layout.rows = identity_axis(take_rows(channels, batch, layout.minor_is_innermost, lanes));
 
-  layout.depth = axes[0];
-  layout.rows = axes[1];
-  layout.columns = axes[2];
-  layout.minor = repeat_along(channels);
-  layout.major = repeat_along(batch);
+  take_one_lane(layout, channels, batch);
   // Past four copies of each plane, one lane does less work, even in 64 bits.
   if (4 * std::max(channels.size, batch.size) < lanes) return layout;
-  const WindowLayout wide = with_lanes(layout);
-  return is_narrow(wide) ? wide : layout;
+  widen(layout);
+  if (!is_narrow(layout)) take_one_lane(layout, channels, batch);
+  return layout;
 }
 
 }  // namespace surefoot::kernels::inline pooling

@@ -65,8 +65,9 @@ int64_t strip_rows(const WindowLayout& layout, int ring, const DeviceLimits& lim
 
 WalkPlan plan_walk(const WindowLayout& layout, const DeviceLimits& limits) {
   WalkPlan plan{layout};
-  plan.strip_rows = strip_rows(layout, ring_rows(layout), limits);
-  plan.ring_rows = plan.strip_rows == 1 ? 0 : ring_rows(layout);
+  const int ring = ring_rows(layout);
+  plan.strip_rows = strip_rows(layout, ring, limits);
+  plan.ring_rows = plan.strip_rows == 1 ? 0 : ring;
   const int64_t strips = ceil_div(layout.rows.targets, plan.strip_rows);
   (layout.minor_is_innermost ? plan.inner_groups : plan.outer_groups) =
       FastDivisor(layout.minor.groups);

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <ranges>
 #include <set>
 
 #include "backend/faults/python_bridge.h"
@@ -102,7 +103,11 @@ class Ledger {
     }
 
     lock.unlock();
-    for (cudaEvent_t event : events) C10_CUDA_CHECK(cudaEventSynchronize(event));
+    // Newest first, so that one wait covers a whole stream.
+    for (cudaEvent_t event : std::views::reverse(events)) {
+      if (event == events.back() || !has_happened(event))
+        C10_CUDA_CHECK(cudaEventSynchronize(event));
+    }
     for (const c10::DeviceIndex device : replaying) {
       const c10::cuda::CUDAGuard on_device(device);
       c10::cuda::device_synchronize();
@@ -129,8 +134,10 @@ class Ledger {
  private:
   static bool is_raised(const Entry& entry) { return entry.slot->is_raised(); }
 
-  static bool is_finished(const Entry& entry) {
-    const cudaError_t status = cudaEventQuery(entry.slot->finished);
+  static bool is_finished(const Entry& entry) { return has_happened(entry.slot->finished); }
+
+  static bool has_happened(cudaEvent_t event) {
+    const cudaError_t status = cudaEventQuery(event);
     if (status == cudaErrorNotReady) {
       static_cast<void>(cudaGetLastError());  // or the next launcher would take it for its own
     } else {

@@ -9,8 +9,7 @@
 namespace surefoot::kernels::inline indexing {
 namespace {
 
-// Entries whose loads are issued together. With the table's old values, that is up to 128 bytes in
-// flight per thread, which is what hides latency here: the registers allow under half occupancy.
+// Entries whose loads are issued together.
 constexpr int kBatch = 4;
 constexpr uint32_t kPastTheEnd = UINT32_MAX;
 
@@ -216,6 +215,8 @@ class ChunkReducer {
   Acc total_[kVector] = {};
 };
 
+// Runs at under half occupancy. With the table's old values, a thread holds up to 128 bytes in
+// flight, and that is what hides latency here.
 template <class T, int kVector, Pass kPass, Ops kOps, Layout kLayout = Layout::kPacked>
 __global__ __launch_bounds__(kRunThreads, 4) void reduce_runs(const __grid_constant__ RunsPlan plan,
                                                               FaultSlot gate) {

@@ -79,6 +79,15 @@ def test_where_a_fault_surfaces(x, observe):
         observe(x)
 
 
+def test_check_waits_once_for_a_stream_of_calls(x):
+    good = index(1, 2)
+    for _ in range(10):
+        x[good]
+    with surefoot_simulator.counting() as counts:
+        surefoot.check()
+    assert counts.host_waits <= 1
+
+
 def test_optimizer_never_sees_a_poisoned_gradient():
     table = torch.nn.Embedding(4, 3).cuda()
     before, optimizer = table.weight.detach().cpu(), torch.optim.SGD(table.parameters(), lr=1)

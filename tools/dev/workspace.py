@@ -132,4 +132,5 @@ def machine_workspace() -> Workspace:
     prepend(env, "PYTHONPATH", CARRIED / "python")
     if CARRIED.exists():
         env["LDFLAGS"] = f"-L{CARRIED}/lib {env.get('LDFLAGS', '')}"
+        prepend(env, "LD_LIBRARY_PATH", CARRIED / "lib")
     return Workspace("gpu", Path(sys.executable), False, env, {"CMAKE_PREFIX_PATH": CARRIED})

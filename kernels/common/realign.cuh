@@ -90,12 +90,18 @@ __device__ __forceinline__ void store_chunk(std::byte* address, uint4 chunk, Byt
       mask ^= word_mask;
     }
   }
+  // A 2-byte element is stored whole, or two racing writes to it could leave a byte of each.
 #pragma unroll 1
-  for (; mask != 0; mask &= mask - 1) {
+  while (mask != 0) {
     const int i = __ffs(static_cast<int>(mask)) - 1;
-    const uint32_t byte =
-        i < 8 ? __byte_perm(chunk.x, chunk.y, i) : __byte_perm(chunk.z, chunk.w, i - 8);
-    address[i] = static_cast<std::byte>(byte);
+    const uint32_t word = i < 8 ? (i < 4 ? chunk.x : chunk.y) : (i < 12 ? chunk.z : chunk.w);
+    const uint32_t bits = word >> (i % 4 * 8);
+    if (i % 2 == 0 && (mask >> i & 2) != 0) {
+      *reinterpret_cast<uint16_t*>(address + i) = static_cast<uint16_t>(bits);
+    } else {
+      address[i] = static_cast<std::byte>(bits);
+    }
+    mask &= ~0U << ((i | 1) + 1);
   }
 }
 

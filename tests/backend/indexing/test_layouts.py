@@ -164,6 +164,16 @@ def test_rows_at_every_alignment_touch_only_their_own_bytes(dtype, width):
         assert torch.equal(storage.cpu(), F.pad(expected.flatten(), (offset, 5), value=111))
 
 
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_racing_writes_never_tear_an_element(seed):
+    """Every row goes to the same place, and both bytes of each of its elements are equal."""
+    rows = (torch.arange(1, 128, dtype=torch.int16) * 0x0101)[:, None].repeat(1, 32)
+    target = at_offset(torch.zeros(1, 32, dtype=torch.int16), 1)
+    with served("aten::index_put_"), surefoot_simulator.shuffled(seed), surefoot.guard():
+        target[torch.zeros(127, dtype=torch.long).cuda()] = rows.cuda()
+    assert torch.isin(target.cpu(), rows).all()
+
+
 def test_offsets_past_32_bits():
     """Three rows, 2^31 and 2^32 bytes into an allocation that is otherwise never touched."""
     rows, index = torch.randn(3, 50).half(), torch.tensor([2, 0, 1, 2])

@@ -12,6 +12,12 @@ import surefoot
 from support import assert_cuda_works, assert_mentions, served
 
 
+@pytest.fixture(autouse=True)
+def convolutions_in_full_precision():
+    with torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False):
+        yield
+
+
 def gpt2():
     dropouts = {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0}
     ends = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
@@ -102,8 +108,7 @@ def train(model, loss_of, device):
 
 @pytest.mark.parametrize("mode", ["strict", "deferred"])
 @pytest.mark.parametrize("name", MODELS)
-def test_training_agrees_with_the_cpu_and_names_the_classic_mistake(name, mode, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_training_agrees_with_the_cpu_and_names_the_classic_mistake(name, mode):
     build, loss_of, ops, facts = MODELS[name]
     reference = build()
     model = copy.deepcopy(reference).cuda()

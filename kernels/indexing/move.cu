@@ -11,7 +11,8 @@ namespace {
 
 // The 64-bit twin's divisions need more registers than half occupancy leaves.
 template <class Offset>
-constexpr int kMinBlocks = half_occupancy(kMoveThreads) / (sizeof(Offset) / sizeof(uint32_t));
+constexpr int kMinBlocks =
+    half_occupancy(kMoveThreads) / (std::is_same_v<Offset, uint32_t> ? 1 : 2);
 
 // Threads past the end repeat the last item: storing the same bytes twice is harmless, and cheaper
 // than guarding every access.

@@ -17,7 +17,7 @@ CUDA_VERSION = "12.9"
 # conda-forge's torch is the default because its stock kernels carry PTX, which the simulator needs
 # to run them. PyPI's releases carry none.
 CONDA_PACKAGES = [
-    "pytorch=2.10.0=cuda129*",
+    "pytorch 2.10.0.* cuda129*",
     f"cuda-nvcc-impl={CUDA_VERSION}",
     f"cuda-cudart-dev={CUDA_VERSION}",
     f"cuda-cccl={CUDA_VERSION}",

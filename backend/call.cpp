@@ -123,11 +123,6 @@ void Call::leave_to_stock() {
   if (ticket_.has_value()) ticket_->raise_if_guilty();
 }
 
-void Call::wait() {
-  c10::cuda::stream_synchronize(stream_);
-  poll();
-}
-
 void Call::finish() {
   if (!on_cpu() && route_ != Route::kDeclined) {
     (route_ == Route::kStock ? op_.stock : op_.ours).fetch_add(1, std::memory_order_relaxed);

@@ -92,9 +92,6 @@ class Call {
   // It counts as nothing.
   void decline() { route_ = Route::kDeclined; }
 
-  // Waits for the stream, which also brings out any deferred fault that came before.
-  void wait();
-
   // Delivers the verdict, now or later, as the mode says.
   void finish();
 

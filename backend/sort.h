@@ -1,4 +1,4 @@
-// The stable sort of kernels/common/sort.h, in a call's scratch space.
+// The stable sort of kernels/common/sort_plan.h, in a call's scratch space.
 #pragma once
 
 #include "backend/call.h"
@@ -6,20 +6,24 @@
 
 namespace surefoot::backend {
 
-// Calls fill(keys, values) to launch the kernel that makes the pairs, and returns them sorted.
-template <class Fill>
-kernels::SortPairs sorted_pairs(Call& call, int32_t count, int key_bits, Fill fill) {
-  const auto padded = kernels::round_up<int64_t>(count, kernels::kWarpSize);
-  auto* buffers = call.scratch<uint32_t>(4 * padded);
-  kernels::SortPairs pairs{
-      {buffers, buffers + padded}, {buffers + 2 * padded, buffers + 3 * padded}, count, key_bits};
-  size_t bytes = 0;
-  C10_CUDA_CHECK(kernels::sort_scratch_bytes(pairs, bytes));
-  std::byte* scratch = call.scratch(static_cast<int64_t>(bytes));
+inline kernels::SortPlan plan_sort(Call& call, int64_t entries, uint32_t no_key) {
+  kernels::SortPlan plan = kernels::plan_sort(entries, no_key);
+  plan.counts = call.scratch<uint32_t>(plan.num_counts());
+  return plan;
+}
 
-  fill(pairs.keys.current, pairs.values.current);
-  C10_CUDA_CHECK(kernels::sort(pairs, scratch, bytes, call.stream()));
-  return pairs;
+// Calls fill(pairs) to launch the kernel that stores and counts the input, and returns it sorted.
+template <class Fill>
+kernels::SortBuffers sorted_pairs(Call& call, int64_t entries, uint32_t no_key,
+                                  kernels::SortValues values, Fill fill) {
+  const kernels::SortPlan plan = plan_sort(call, entries, no_key);
+  const int64_t padded = plan.padded_entries();
+  auto* buffers = call.scratch<uint32_t>(4 * padded);
+  const kernels::SortPairs pairs{
+      plan, values, {buffers, buffers + padded}, {buffers + 2 * padded, buffers + 3 * padded}};
+  fill(pairs);
+  call.launch(pairs);
+  return pairs.sorted();
 }
 
 }  // namespace surefoot::backend

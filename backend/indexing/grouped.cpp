@@ -7,11 +7,11 @@ namespace surefoot::backend {
 
 void sort_by_target(Call& call, kernels::GroupedPlan& plan, const kernels::FaultSlot& fault) {
   kernels::RunsPlan::Entries& entries = plan.runs.entries;
-  const kernels::SortPairs pairs = sorted_pairs(
-      call, entries.size, plan.key_bits,
-      [&](uint32_t* keys, uint32_t* rows) { call.launch(plan.keys, keys, rows, fault); });
-  entries.keys = pairs.keys.current;
-  entries.rows = pairs.values.current;
+  const kernels::SortBuffers sorted =
+      sorted_pairs(call, entries.size, plan.keys.no_key, plan.keys.rows,
+                   [&](const kernels::SortPairs& pairs) { call.launch(plan.keys, pairs, fault); });
+  entries.keys = sorted.keys;
+  entries.rows = sorted.values;
 }
 
 RunPasses::RunPasses(Call& call, kernels::RunsPlan pass) : call_(call) {

@@ -77,42 +77,55 @@ void reduce_with_atomics(Call& call, const Tensor& initial, const Selection& sel
   call.launch(*plan, guarded.fault);
 }
 
-// Sorting costs by the row, so for short rows of a half type it is cheaper to add into a copy of
-// the table in float, provided that the table is no larger than what is added to it.
-bool suits_float_copy(const Selection& selection, const kernels::IndexedSpace& space,
-                      const Reduction& reduction) {
-  constexpr int64_t kMinSortedRowElements = 64;  // from the simulator's counts; not timed
-  const Tensor& table = selection.table;
-  int64_t points = 1;
-  int64_t row_elements = 1;
-  for (const kernels::Axis& axis : std::span(space.axes, space.rank)) {
-    points *= axis.size;
-    row_elements *= axis.is_indexed() ? 1 : axis.size;
+// For a write whose first kernel reads every index and writes only scratch memory. That kernel is
+// the check pass, unless there has been one.
+struct EarlyCheck {
+  EarlyCheck(Call& call, const Selection& selection, const Access& access) {
+    const bool is_checked = std::ranges::all_of(selection.lists, &Selection::List::trusted);
+    if (!is_checked) report = call.watch_gated(access.check());
+    if (call.form() == Form::kFunctional) return;
+    gate = is_checked ? selection.verdict.value_or(kernels::FaultSlot{}) : report;
   }
-  const bool has_long_rows =
-      row_elements >= kMinSortedRowElements && !space.axes[space.rank - 1].is_indexed();
-  return at::isReducedFloatingType(table.scalar_type()) && reduction.op == Reduce::kSum &&
-         reduction.include_self && !has_long_rows && table.is_non_overlapping_and_dense() &&
-         table.numel() <= points;
+
+  kernels::FaultSlot report;  // for the first kernel
+  kernels::FaultSlot gate;    // for the kernels that write the output
+};
+
+// Short rows of a half type are added into a copy of the table in float, provided that the table is
+// no larger than what is added to it. The plan's table is left null.
+std::optional<kernels::AtomicPlan> plan_float_copy(const Call& call, const Tensor& table,
+                                                   const kernels::IndexedSpace& original,
+                                                   Dtype dtype, const Reduction& reduction) {
+  if (!at::isReducedFloatingType(table.scalar_type()) || reduction.op != Reduce::kSum ||
+      !reduction.include_self || !table.is_non_overlapping_and_dense()) {
+    return std::nullopt;
+  }
+  kernels::IndexedSpace space = original;
+  space.table = nullptr;
+  int64_t points = 1;
+  for (kernels::Axis& axis : std::span(space.axes, space.rank)) {
+    points *= axis.size;
+    axis.table *= 2;
+  }
+  for (int64_t& step : space.steps) step *= 2;
+  auto plan = kernels::plan_atomic(space, dtype, reduction, call.limits());
+  const bool suits =
+      plan && plan->row.columns < kernels::kMinSortedCells && table.numel() <= points;
+  return suits ? plan : std::nullopt;
 }
 
 void reduce_in_float_copy(Call& call, const Tensor& initial, const Selection& selection,
-                          Access& access, Dtype dtype, const Reduction& reduction) {
+                          Access& access, kernels::AtomicPlan& plan) {
   const int64_t count = selection.table.numel();
   auto* sums = call.scratch<float>(count);
-  kernels::IndexedSpace& space = access.space();
-  std::byte* table = std::exchange(space.table, reinterpret_cast<std::byte*>(sums));
-  for (kernels::Axis& axis : std::span(space.axes, space.rank)) axis.table *= 2;
-  for (int64_t& step : space.steps) step *= 2;
-  auto plan = kernels::plan_atomic(space, dtype, reduction, call.limits());
-  if (!plan) return check_and_leave_to_stock(call, selection);
+  plan.table = reinterpret_cast<std::byte*>(sums);
 
-  const Guarded guarded = access.guard();
-  initialize(call, initial, guarded);
+  const EarlyCheck check(call, selection, access);
   call.fill_bytes(sums, 0, count * int64_t{sizeof(float)});
-  plan->gate = guarded.gate;
-  call.launch(*plan, guarded.fault);
-  call.launch(kernels::AddRounded{table, sums, count, dtype}, call.limits());
+  call.launch(plan, check.report);
+  initialize(call, initial, {Gate::kVerdict, check.gate});
+  call.launch(kernels::AddRounded{access.space().table, sums, count, plan.dtype}, call.limits(),
+              check.gate);
 }
 
 void reduce_by_sorting(Call& call, const Tensor& initial, const Selection& selection,
@@ -120,14 +133,11 @@ void reduce_by_sorting(Call& call, const Tensor& initial, const Selection& selec
   auto plan = kernels::plan_grouped(access.space(), dtype, reduction);
   if (!plan) return check_and_leave_to_stock(call, selection);
 
-  // Making the keys is the check pass, unless there has been one.
-  const bool is_checked = std::ranges::all_of(selection.lists, &Selection::List::trusted);
-  const kernels::FaultSlot fault = is_checked ? selection.verdict.value_or(kernels::FaultSlot{})
-                                              : call.watch_gated(access.check());
-  sort_by_target(call, *plan, is_checked ? kernels::FaultSlot{} : fault);
+  const EarlyCheck check(call, selection, access);
+  sort_by_target(call, *plan, check.report);
   const RunPasses passes(call, plan->runs);
-  initialize(call, initial, {Gate::kVerdict, fault});
-  passes.launch(call.form() == Form::kFunctional ? kernels::FaultSlot{} : fault);
+  initialize(call, initial, {Gate::kVerdict, check.gate});
+  passes.launch(check.gate);
 }
 
 }  // namespace
@@ -162,13 +172,15 @@ void reduce_into(Call& call, const Tensor& initial, const Selection& selection, 
   const bool needs_order = order_shows && (order == Order::kFixed || must_be_deterministic());
   // Only the sorting path knows an ignored index from a bad one.
   const bool must_sort = needs_order || access.space().lists[0].ignores;
-  if (!must_sort && kernels::has_atomics(*dtype, reduction.op)) {
-    reduce_with_atomics(call, initial, selection, access, *dtype, reduction);
-  } else if (!must_sort && suits_float_copy(selection, access.space(), reduction)) {
-    reduce_in_float_copy(call, initial, selection, access, *dtype, reduction);
-  } else {
-    reduce_by_sorting(call, initial, selection, access, *dtype, reduction);
+  if (!must_sort) {
+    if (kernels::has_atomics(*dtype, reduction.op)) {
+      return reduce_with_atomics(call, initial, selection, access, *dtype, reduction);
+    }
+    if (auto plan = plan_float_copy(call, selection.table, access.space(), *dtype, reduction)) {
+      return reduce_in_float_copy(call, initial, selection, access, *plan);
+    }
   }
+  reduce_by_sorting(call, initial, selection, access, *dtype, reduction);
 }
 
 }  // namespace surefoot::backend

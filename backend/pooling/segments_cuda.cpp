@@ -36,29 +36,26 @@ SegmentOperands operands_of(const NormTensors& norm, const Tensor& result) {
           .weight = affine_of(norm.weight, norm.x)};
 }
 
-void counting_sort(Call& call, const Membership& members, Segments& segments) {
-  kernels::CountingSortPlan plan =
-      kernels::plan_counting_sort(members.lists[0], segments.entries, segments.count);
-  plan.keys = call.scratch<uint8_t>(int64_t{plan.runs} * plan.run_entries);
-  plan.counts = call.scratch<int32_t>(plan.segments * (plan.runs + 1));
-  segments.rows = plan.rows = call.scratch<uint32_t>(segments.entries);
-  plan.starts = segments.starts;
-  call.launch(plan, members.fault);
+kernels::KeysPlan keys_of(const Membership& members, const Segments& segments) {
+  if (!members.rows.defined()) return {{members.lists[0]}, 1, segments.entries};
+  return {{members.lists[0], members.lists[1]}, 2, segments.entries};
 }
 
-void sort_with_cub(Call& call, const Membership& members, Segments& segments) {
-  const int key_bits = kernels::log2_floor(segments.count | 1) + 1;
-  const kernels::SortPairs pairs =
-      sorted_pairs(call, segments.entries, key_bits, [&](uint32_t* keys, uint32_t* rows) {
-        kernels::KeysPlan plan = kernels::plan_keys(
-            members.lists[0], members.rows.defined() ? &members.lists[1] : nullptr,
-            segments.entries);
-        plan.keys = keys;
-        plan.rows = rows;
-        call.launch(plan, members.fault);
-      });
-  segments.keys = pairs.keys.current;
-  segments.rows = pairs.values.current;
+void sort_bytes(Call& call, const Membership& members, Segments& segments) {
+  const kernels::SortPlan plan = plan_sort(call, segments.entries, segments.count);
+  segments.bytes = {plan, call.scratch<uint8_t>(plan.padded_entries()),
+                    call.scratch<uint16_t>(plan.padded_entries()), segments.starts};
+  call.launch(keys_of(members, segments), segments.bytes, members.fault);
+  call.launch(segments.bytes);
+}
+
+void sort_pairs(Call& call, const Membership& members, Segments& segments) {
+  using kernels::SortValues;
+  const SortValues rows = members.rows.defined() ? SortValues::kStored : SortValues::kPositions;
+  segments.pairs = sorted_pairs(call, segments.entries, segments.count, rows,
+                                [&](const kernels::SortPairs& pairs) {
+                                  call.launch(keys_of(members, segments), pairs, members.fault);
+                                });
   call.launch(kernels::plan_starts(segments));
 }
 
@@ -69,11 +66,10 @@ Segments group(Call& call, const Membership& members, int32_t* starts) {
                     .starts = starts};
   if (segments.entries == 0) {
     call.fill_bytes(starts, 0, (members.segments + 1) * sizeof(int32_t));
-  } else if (!members.rows.defined() && segments.count > 0 &&
-             segments.count <= kernels::kMaxCountedSegments) {
-    counting_sort(call, members, segments);
+  } else if (!members.rows.defined() && segments.count <= kernels::kMaxByteSegments) {
+    sort_bytes(call, members, segments);
   } else {
-    sort_with_cub(call, members, segments);
+    sort_pairs(call, members, segments);
   }
   return segments;
 }

@@ -8,6 +8,14 @@
 namespace surefoot::kernels::inline indexing {
 
 inline constexpr int kAtomicThreads = 128;
+inline constexpr int kSinglesPerThread = 4;
+
+// What one atomic covers.
+enum class Cell : uint8_t {
+  kSingle,   // a row that is one element
+  kElement,  // of a longer row
+  kQuad,     // four floats, from a source that is aligned to four of its own type
+};
 
 struct AtomicPlan {
   Walk walk;  // over the rows
@@ -17,7 +25,8 @@ struct AtomicPlan {
   Reduction reduction;  // the table's old value always takes part
   Gate gate;
   bool narrow;
-  Row row;
+  Cell cell;
+  Row row;  // its columns are cells
   int rows_per_warp;
   FastDivisor tile;  // the columns that a block takes
   Grid grid;
@@ -37,6 +46,10 @@ struct AddRounded {
 constexpr bool has_atomics(Dtype dtype, Reduce op) {
   return size_of(dtype) >= 4 && (op == Reduce::kSum || op == Reduce::kMin || op == Reduce::kMax);
 }
+
+// Sorting costs by the row, and atomics by the cell. From this many cells to a row, a half type is
+// sorted and not summed in a float copy. From the simulator's counts; not timed.
+inline constexpr int64_t kMinSortedCells = 12;
 
 // Rearranges `space`. Empty if it has too many axes. The gate is left at kNone.
 std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Reduction& reduction,

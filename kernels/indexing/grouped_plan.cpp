@@ -18,12 +18,27 @@ Axis take_row(IndexedSpace& space) {
   return best < 0 ? kNoRowAxis : space.remove(best);
 }
 
+void spread_row(RunsPlan& plan, const Axis& axis) {
+  const auto columns = ceil_div<int64_t>(axis.size, kSpreadElements);
+  plan.row = Row({columns, axis.dense, axis.table, {}}, 1);
+  plan.row.vector = kSpreadElements;
+  plan.is_spread = true;
+  for (int i = 0; i < kSpreadElements; ++i) {
+    const int64_t start = std::min(i * columns, axis.size - columns);
+    plan.spread[i] = {start * axis.dense, start * axis.table, i * columns - start};
+  }
+}
+
 // The forms that reduce_runs.cu instantiates.
-Row row_for(const Axis& axis, Dtype dtype, Reduce op, int widest) {
-  const bool sums = op == Reduce::kSum || op == Reduce::kMean;
-  if (!sums || accumulator_of(dtype) != Dtype::kFloat) return {axis, 1};
-  if (widest * size_of(dtype) == kMaxWordBytes) return {axis, widest};
-  return axis.size > 2 ? Row::spread(axis, kSpreadElements) : Row(axis, 1);
+void choose_row(RunsPlan& plan, const Axis& axis, int widest) {
+  const bool sums = plan.reduction.op == Reduce::kSum || plan.reduction.op == Reduce::kMean;
+  plan.row = Row(axis, 1);
+  if (!sums || accumulator_of(plan.dtype) != Dtype::kFloat) return;
+  if (widest * size_of(plan.dtype) == kMaxWordBytes) {
+    plan.row = Row(axis, widest);
+  } else if (axis.size > 2) {
+    spread_row(plan, axis);
+  }
 }
 
 // Divides one side's strides by their greatest common divisor, and returns it.
@@ -38,13 +53,31 @@ int64_t reduce_to_units(IndexedSpace& space, int64_t Axis::* side, std::span<int
   return unit;
 }
 
+// Rows that are numbered as the walk meets them need not be stored for the sort.
+SortValues rows_of(const Walk& walk) {
+  int64_t inner_items = 1;
+  for (int d = 0; d < walk.rank; inner_items *= walk.sizes[d++].value()) {
+    if (walk.dense[d] != inner_items) return SortValues::kStored;
+  }
+  return SortValues::kPositions;
+}
+
 }  // namespace
+
+RunsGrid RunsPlan::grid() const {
+  // Blocks of about this size spread a short list over more multiprocessors. Unmeasured.
+  constexpr int kThreads = 128;
+  const auto tiles = ceil_div<int64_t>(row.columns, kWarpSize);
+  const auto lanes = static_cast<int>(ceil_div(row.columns, tiles));
+  const int block_spans = std::clamp(kThreads / (lanes * kSpanChunks), 1, spans());
+  return {lanes, block_spans, FastDivisor(tiles), ceil_div(spans(), block_spans) * tiles};
+}
 
 std::optional<GroupedPlan> plan_grouped(IndexedSpace& space, Dtype dtype,
                                         const Reduction& reduction) {
   space.coalesce();
   const Axis axis = take_row(space);
-  const Row row = row_for(axis, dtype, reduction.op, widest_vector(space, axis));
+  const int widest = widest_vector(space, axis);
   const int64_t source_unit = reduce_to_units(space, &Axis::dense, {});
   const int64_t table_unit = reduce_to_units(space, &Axis::table, space.steps);
   const std::optional<Walk> walk = walk_of(space);
@@ -54,19 +87,20 @@ std::optional<GroupedPlan> plan_grouped(IndexedSpace& space, Dtype dtype,
   }
 
   const auto no_key = static_cast<uint32_t>(walk->last_table_offset() + 1);
-  const auto blocks = static_cast<unsigned>(ceil_div<int64_t>(walk->items, kKeyThreads));
-  return GroupedPlan{
-      .keys = {*walk, no_key, {blocks, kKeyThreads}},
-      .key_bits = static_cast<int>(std::bit_width(no_key)),
+  GroupedPlan plan{
+      .keys = {*walk, no_key, rows_of(*walk)},
       .runs = {.entries = {.size = static_cast<int32_t>(walk->items)},
                .source = space.dense,
                .source_unit_bytes = source_unit,
                .table = space.table,
                .table_unit_bytes = table_unit,
                .dtype = dtype,
-               .reduction = reduction,
-               .row = row},
+               .reduction = reduction},
   };
+  choose_row(plan.runs, axis, widest);
+  // A later pass may have twice the columns, and so twice the blocks.
+  if (2 * plan.runs.grid().blocks > kMaxBlocks) return std::nullopt;
+  return plan;
 }
 
 RunsPlan next_pass(const RunsPlan& pass) {

@@ -1,29 +1,41 @@
 // Scatter-reduce by sorting: deterministic, for any type and operation, and rounded once.
 //
-// One kernel checks the indices and gives each source row its target as a key. CUB sorts the pairs.
-// Then groups of lanes reduce fixed chunks of the sorted list, so that a hot key costs no more than
-// any other. A run that crosses a chunk's edge leaves a partial result there. The partial results
-// form a sorted list 16 times shorter, which the same kernel reduces in the next pass.
+// One kernel checks the indices and gives each source row its target as a key, and the pairs are
+// sorted. Then groups of lanes reduce fixed chunks of the sorted list, so that a hot key costs no
+// more than any other. A block joins the runs that cross from chunk to chunk within a span. A run
+// that crosses a span's edge leaves a partial result there. The partial results form a sorted list
+// 128 times shorter, which the same kernel reduces in the next pass.
 #pragma once
 
 #include <optional>
 
+#include "kernels/common/sort_plan.h"
 #include "kernels/indexing/reduction.h"
 
 namespace surefoot::kernels::inline indexing {
 
-inline constexpr uint32_t kNoRow = UINT32_MAX;
-inline constexpr int kKeyThreads = 256;
-inline constexpr int kRunThreads = 128;
+inline constexpr uint32_t kNoRow = kNoValue;
 inline constexpr int kSpreadElements = 4;
 
 // Fixed, so that the order of a sum depends on the indices alone, and not on the device.
 inline constexpr int kRunChunk = 32;
+inline constexpr int kSpanChunks = 8;
+inline constexpr int kRunSpan = kRunChunk * kSpanChunks;
+
+inline constexpr int kMaxRunThreads = kWarpSize * kSpanChunks;
 
 struct KeysPlan {
   Walk walk;  // over the rows, with strides in units, so that its offsets are keys and row numbers
   uint32_t no_key;  // for a bad or ignored index; sorts last
-  Grid grid;
+  SortValues rows;
+};
+
+// A block is [spans, kSpanChunks, lanes] threads, and takes one tile of the columns.
+struct RunsGrid {
+  int lanes;
+  int spans;
+  FastDivisor tiles;  // the low digit of a block's number
+  int64_t blocks;
 };
 
 // One pass over a sorted list. An entry is a source row, or in later passes a partial result.
@@ -45,11 +57,23 @@ struct RunsPlan {
   Reduction reduction;
   Row row;
 
-  Entries partial_entries;  // two for each chunk; none if there is only one chunk
+  // A row that wide accesses cannot take is cut into pieces of `row.columns` elements, and a lane
+  // takes one element of each. Accesses still coalesce, and the work on keys is shared. A piece
+  // that would stick out is pulled back.
+  struct Piece {
+    int64_t dense_bytes;
+    int64_t table_bytes;
+    int64_t first_column;  // those before it are in an earlier piece too
+  };
+  bool is_spread = false;
+  Piece spread[kSpreadElements] = {};
+
+  Entries partial_entries;  // two for each span; none if there is only one span
   std::byte* partial_values = nullptr;
 
-  int32_t chunks() const { return ceil_div<int64_t>(entries.size, kRunChunk); }
-  int32_t num_partials() const { return chunks() > 1 ? 2 * chunks() : 0; }
+  int32_t spans() const { return ceil_div<int64_t>(entries.size, kRunSpan); }
+  int32_t num_partials() const { return spans() > 1 ? 2 * spans() : 0; }
+  RunsGrid grid() const;
   int64_t partial_bytes() const {
     return row.columns * row.vector * size_of(accumulator_of(dtype));
   }
@@ -57,7 +81,6 @@ struct RunsPlan {
 
 struct GroupedPlan {
   KeysPlan keys;
-  int key_bits;
   RunsPlan runs;  // the first pass. The backend fills in the scratch pointers.
 };
 

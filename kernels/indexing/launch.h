@@ -12,11 +12,12 @@ namespace surefoot::kernels::inline indexing {
 
 cudaError_t launch(const MovePlan& plan, FaultSlot fault, cudaStream_t stream);
 cudaError_t launch(const AtomicPlan& plan, FaultSlot fault, cudaStream_t stream);
-cudaError_t launch(const AddRounded& plan, const DeviceLimits& limits, cudaStream_t stream);
-cudaError_t launch(const KeysPlan& plan, uint32_t* keys, uint32_t* rows, FaultSlot fault,
+cudaError_t launch(const KeysPlan& plan, const SortPairs& pairs, FaultSlot fault,
                    cudaStream_t stream);
 
-// Writes nothing if `gate` has failed.
+// These write nothing if `gate` has failed.
+cudaError_t launch(const AddRounded& plan, const DeviceLimits& limits, FaultSlot gate,
+                   cudaStream_t stream);
 cudaError_t launch(const RunsPlan& plan, FaultSlot gate, cudaStream_t stream);
 
 }  // namespace surefoot::kernels::inline indexing

@@ -1,26 +1,47 @@
+#include "kernels/common/sort.cuh"
 #include "kernels/indexing/launch.h"
 #include "kernels/indexing/walk.cuh"
 
 namespace surefoot::kernels::inline indexing {
 namespace {
 
-__global__ __launch_bounds__(kKeyThreads, half_occupancy(kKeyThreads)) void make_keys(
-    const __grid_constant__ KeysPlan plan, uint32_t* keys, uint32_t* rows, FaultSlot fault) {
-  const uint32_t item = blockIdx.x * kKeyThreads + threadIdx.x;
+// Indices whose loads are issued together.
+constexpr int kBatch = 4;
+
+// A block takes one tile of the sort.
+__global__ __launch_bounds__(kSortThreads, half_occupancy(kSortThreads)) void make_keys(
+    const __grid_constant__ KeysPlan plan, const __grid_constant__ SortPairs pairs,
+    FaultSlot fault) {
+  const TileCounter counter(pairs.plan);
+  const auto last = static_cast<uint32_t>(plan.walk.items - 1);
   bool bad = false;
-  if (item < plan.walk.items) {
-    const auto at = locate_one<Ignored::kPossible>(plan.walk, item, bad);
-    keys[item] = at.usable[0] ? static_cast<uint32_t>(at.table[0]) : plan.no_key;
-    rows[item] = at.usable[0] ? at.dense[0] : kNoRow;
+#pragma unroll 1
+  for (int done = 0; done < kSortItems; done += kBatch) {
+    const uint32_t first = blockIdx.x * kSortTile + done * kSortThreads + threadIdx.x;
+    uint32_t items[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) items[i] = min(first + i * kSortThreads, last);
+    const auto at = locate<Ignored::kPossible>(plan.walk, items, bad);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      uint32_t key = at.usable[i] ? static_cast<uint32_t>(at.table[i]) : plan.no_key;
+      if (first + i * kSortThreads > last) key = kPaddingKey;
+      (pairs.input.keys + first)[i * kSortThreads] = key;
+      if (pairs.values == SortValues::kStored) {
+        (pairs.input.values + first)[i * kSortThreads] = key < plan.no_key ? at.dense[i] : kNoRow;
+      }
+      counter.add(key);
+    }
   }
+  counter.store();
   report_if(bad, plan.walk.lists.lists, plan.walk.lists.count, fault);
 }
 
 }  // namespace
 
-cudaError_t launch(const KeysPlan& plan, uint32_t* keys, uint32_t* rows, FaultSlot fault,
+cudaError_t launch(const KeysPlan& plan, const SortPairs& pairs, FaultSlot fault,
                    cudaStream_t stream) {
-  make_keys<<<plan.grid.blocks, plan.grid.threads, 0, stream>>>(plan, keys, rows, fault);
+  make_keys<<<pairs.plan.tiles, kSortThreads, 0, stream>>>(plan, pairs, fault);
   return cudaGetLastError();
 }
 

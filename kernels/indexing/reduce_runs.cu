@@ -1,7 +1,10 @@
-// A thread owns one column of one chunk of the sorted list, and walks the chunk in order. No two
-// threads write the same element, so there are no atomics and no barriers.
+// A thread owns one column of one chunk of the sorted list, and walks the chunk in order. If its
+// first run began in an earlier chunk, it leaves that part, its head, in shared memory. After a
+// barrier, the thread in whose chunk a run began adds the heads that follow it in the span. No two
+// threads write the same element, so there are no atomics.
 
 #include "kernels/common/fault.cuh"
+#include "kernels/common/occupancy.cuh"
 #include "kernels/common/word.cuh"
 #include "kernels/indexing/launch.h"
 #include "kernels/indexing/reduction.cuh"
@@ -11,85 +14,138 @@ namespace {
 
 // Entries whose loads are issued together.
 constexpr int kBatch = 4;
-constexpr uint32_t kPastTheEnd = UINT32_MAX;
+static_assert(kSortTile % kBatch == 0, "the sort's padding completes the last batch");
 
 enum class Pass : uint8_t { kFirst, kLater };
 enum class Ops : uint8_t { kSumOrMean, kAny };
 enum class Layout : uint8_t { kPacked, kSpread };
+
+__device__ __forceinline__ void prefetch(const std::byte* address) {
+  asm volatile("prefetch.L2 [%0];" ::"l"(address));
+}
 
 template <class T, int kVector, Pass kPass, Ops kOps, Layout kLayout>
 class ChunkReducer {
   using Acc = Accumulator<T>;
   using Source = Pack<std::conditional_t<kPass == Pass::kFirst, T, Acc>, kVector>;
   using Target = Pack<T, kVector>;
+  // Half types wait for their turn as whole words, or each would take a register.
+  using Loaded = std::conditional_t<kLayout == Layout::kPacked, typename Source::Word, Source>;
+  using Batch = Pack<uint32_t, kBatch>;
 
  public:
-  __device__ ChunkReducer(const RunsPlan& plan, uint32_t chunk, int64_t column)
+  struct Heads {
+    Acc totals[kVector][kMaxRunThreads];
+    uint32_t counts[kMaxRunThreads];
+  };
+
+  __device__ ChunkReducer(const RunsPlan& plan, Heads& heads, uint32_t span, int64_t column)
       : plan_(plan),
-        chunk_(chunk),
+        heads_(heads),
+        span_(span),
         column_(column),
         source_(plan.source + column * plan.row.dense_column_bytes),
         table_(plan.table + column * plan.row.table_column_bytes) {}
 
-  __device__ void run() {
-    const uint32_t begin = chunk_ * kRunChunk;
-    const uint32_t end = min(begin + kRunChunk, static_cast<uint32_t>(plan_.entries.size));
-    key_ = plan_.entries.keys[begin];
-    began_earlier_ = begin > 0 && plan_.entries.keys[begin - 1] == key_;
-    if (plan_.partial_entries.size != 0 && column_ == 0) {
-      plan_.partial_entries.keys[2 * chunk_] = key_;
-      plan_.partial_entries.keys[2 * chunk_ + 1] = plan_.entries.keys[end - 1];
-      plan_.partial_entries.counts[2 * chunk_] = 0;
+  __device__ bool has_chunk() const {
+    return begin_of(threadIdx.y) < size() && column_ < plan_.row.columns;
+  }
+
+  __device__ void walk() {
+    const uint32_t begin = begin_of(threadIdx.y);
+    reset(plan_.entries.keys[begin]);
+    is_head_ = continues_a_run(begin);
+    if (plan_.partial_entries.size != 0 && column_ == 0 && threadIdx.y == 0) {
+      const RunsPlan::Entries& partials = plan_.partial_entries;
+      partials.keys[2 * span_] = key_;
+      partials.keys[2 * span_ + 1] = plan_.entries.keys[min(begin + kRunSpan, size()) - 1];
+      partials.counts[2 * span_] = partials.counts[2 * span_ + 1] = 0;
     }
+    const uint32_t end = min(begin + kRunChunk, size());
 #pragma unroll 1
     for (uint32_t entry = begin; entry < end; entry += kBatch) reduce_batch(entry);
-    if (plan_.partial_entries.size != 0) leave_partial(2 * chunk_ + 1);
+    if (is_head_) leave_head();
+  }
+
+  // Follows `walk` and a barrier. The span's first thread also takes a run that began before it.
+  __device__ void join() {
+    if (!is_head_) {
+      if (add_heads_from(threadIdx.y + 1)) {
+        finish_run();
+      } else {
+        leave_partial(2 * span_ + 1);
+      }
+    }
+    if (threadIdx.y == 0 && continues_a_run(begin_of(0))) {
+      reset(plan_.entries.keys[begin_of(0)]);
+      add_heads_from(0);
+      leave_partial(2 * span_);
+    }
   }
 
  private:
-  // Entries past the end of the list have no rows, and share a key that ends the last run.
-  __device__ void reduce_batch(uint32_t first) {
-    const RunsPlan::Entries& entries = plan_.entries;
-    const auto size = static_cast<uint32_t>(entries.size);
-    uint32_t next_keys[kBatch];
-    uint32_t rows[kBatch];  // in a later pass, the counts
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      next_keys[i] = first + i + 1 < size ? entries.keys[first + i + 1] : kPastTheEnd;
-      if constexpr (kPass == Pass::kFirst) {
-        rows[i] = first + i < size ? entries.rows[first + i] : kNoRow;
-      } else {
-        rows[i] = first + i < size ? entries.counts[first + i] : 0;
-      }
-    }
-    const auto has_value = [&](int i) { return rows[i] != (kPass == Pass::kFirst ? kNoRow : 0); };
+  __device__ uint32_t size() const { return plan_.entries.size; }
 
-    Source values[kBatch];
-    Target olds[kBatch] = {};
-    bool run_has_value = count_ != 0;
+  __device__ uint32_t begin_of(unsigned chunk) const {
+    return span_ * kRunSpan + chunk * kRunChunk;
+  }
+
+  __device__ bool continues_a_run(uint32_t entry) const {
+    return entry > 0 && plan_.entries.keys[entry - 1] == plan_.entries.keys[entry];
+  }
+
+  __device__ static unsigned seat_of(unsigned chunk) {
+    return (threadIdx.z * kSpanChunks + chunk) * blockDim.x + threadIdx.x;
+  }
+
+  // Entries past the end have `padding`, which the sort has stored in the first pass's list.
+  __device__ Batch load_batch(const uint32_t* list, uint32_t first, uint32_t padding) const {
+    if constexpr (kPass == Pass::kFirst) {
+      return Batch::load(list + first);
+    } else {
+      Batch batch;
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const uint32_t row = kPass == Pass::kFirst ? rows[i] : first + i;
-      if (has_value(i)) values[i] = load_source(source_ + row * plan_.source_unit_bytes);
-      run_has_value |= has_value(i);
-      const uint32_t key = i == 0 ? key_ : next_keys[i - 1];
-      if (next_keys[i] == key) continue;
-      if (run_has_value && plan_.reduction.include_self) {
-        olds[i] = load_elements(target_of(key), plan_.row.table_column_bytes);
-      }
-      run_has_value = false;
-    }
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      if (has_value(i)) take(values[i], first + i, kPass == Pass::kFirst ? 1 : rows[i]);
-      if (next_keys[i] != key_) end_run(olds[i], next_keys[i]);
+      for (int i = 0; i < kBatch; ++i) batch[i] = first + i < size() ? list[first + i] : padding;
+      return batch;
     }
   }
 
-  __device__ void take(const Source& value, uint32_t entry, uint32_t count) {
+  // The table's old values are only prefetched, as holding them would halve the occupancy.
+  __device__ void reduce_batch(uint32_t first) {
+    constexpr bool kIsFirst = kPass == Pass::kFirst;
+    constexpr uint32_t kAbsent = kIsFirst ? kNoRow : 0;
+    const RunsPlan::Entries& entries = plan_.entries;
+    const Batch keys = load_batch(entries.keys, first, kPaddingKey);
+    const Batch rows_or_counts =
+        load_batch(kIsFirst ? entries.rows : entries.counts, first, kAbsent);
+
+    Loaded values[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (rows_or_counts[i] == kAbsent) continue;
+      const uint32_t row = kIsFirst ? rows_or_counts[i] : first + i;
+      values[i] = load_source(source_ + row * plan_.source_unit_bytes);
+    }
+    if (plan_.reduction.include_self && keys[kBatch - 1] != key_) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (rows_or_counts[i] != kAbsent) prefetch(target_of(keys[i]));
+      }
+    }
+    const auto* scales = reinterpret_cast<const Acc*>(entries.scales);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (keys[i] != key_) start_run(keys[i]);
+      if (rows_or_counts[i] == kAbsent) continue;
+      const bool is_scaled = kIsFirst && kOps == Ops::kSumOrMean && scales != nullptr;
+      take(unpacked(values[i]), is_scaled ? scales[first + i] : Acc{1},
+           kIsFirst ? 1 : rows_or_counts[i]);
+    }
+  }
+
+  template <class Elements>
+  __device__ void take(const Elements& value, Acc scale, uint32_t count) {
     if constexpr (kOps == Ops::kSumOrMean) {
-      const auto* scales = reinterpret_cast<const Acc*>(plan_.entries.scales);
-      const Acc scale = kPass == Pass::kFirst && scales != nullptr ? scales[entry] : Acc{1};
 #pragma unroll
       for (int i = 0; i < kVector; ++i) total_[i] += scale * static_cast<Acc>(value[i]);
     } else {
@@ -99,17 +155,48 @@ class ChunkReducer {
     count_ += count;
   }
 
-  __device__ void end_run(const Target& old, uint32_t next_key) {
-    if (began_earlier_) {
-      leave_partial(2 * chunk_);
-    } else if (count_ != 0) {
-      store_target(finished(old));
-    }
+  __device__ void reset(uint32_t key) {
 #pragma unroll
     for (Acc& element : total_) element = Acc{};
     count_ = 0;
-    key_ = next_key;
-    began_earlier_ = false;
+    key_ = key;
+  }
+
+  __device__ void start_run(uint32_t key) {
+    if (is_head_) {
+      leave_head();
+    } else {
+      finish_run();
+    }
+    is_head_ = false;
+    reset(key);
+  }
+
+  __device__ void finish_run() const {
+    if (count_ == 0) return;
+    store_target(finished(plan_.reduction.include_self ? load_target() : Target{}));
+  }
+
+  // Returns whether the run in hand ends within the span.
+  __device__ bool add_heads_from(unsigned chunk) {
+#pragma unroll 1
+    for (; begin_of(chunk) < size() && plan_.entries.keys[begin_of(chunk)] == key_; ++chunk) {
+      if (chunk == kSpanChunks) return false;
+      const unsigned seat = seat_of(chunk);
+      if (heads_.counts[seat] == 0) continue;
+      Acc head[kVector];
+#pragma unroll
+      for (int i = 0; i < kVector; ++i) head[i] = heads_.totals[i][seat];
+      take(head, Acc{1}, heads_.counts[seat]);
+    }
+    return true;
+  }
+
+  __device__ void leave_head() const {
+    const unsigned seat = seat_of(threadIdx.y);
+    heads_.counts[seat] = count_;
+#pragma unroll
+    for (int i = 0; i < kVector; ++i) heads_.totals[i][seat] = total_[i];
   }
 
   __device__ Target finished(const Target& old) const {
@@ -135,7 +222,14 @@ class ChunkReducer {
 
   // Integers round down, as in stock.
   __device__ static Acc mean(Acc sum, uint32_t count) {
-    if constexpr (std::is_floating_point_v<Acc>) {
+    if constexpr (kIsHalfType<T>) {
+      // A true division is a call, which costs registers. One correction makes the quotient exact
+      // whenever a float can hold it, so that ties round as they should.
+      const auto divisor = static_cast<float>(count);
+      const float reciprocal = __fdividef(1, divisor);
+      const float rough = sum * reciprocal;
+      return isinf(rough) ? rough : fmaf(fmaf(-rough, divisor, sum), reciprocal, rough);
+    } else if constexpr (std::is_floating_point_v<Acc>) {
       return sum / static_cast<Acc>(count);
     } else {
       const int64_t quotient = sum / int64_t{count};
@@ -158,31 +252,43 @@ class ChunkReducer {
     }
   }
 
-  // In a spread row, how many elements past its first the thread's `i`th lies. One that would be
-  // past the end repeats the first, so the thread stores the same value there twice.
-  __device__ int64_t distance_to(int i) const {
-    const int64_t distance = i * plan_.row.columns;
-    return column_ + distance < plan_.row.spread_elements ? distance : 0;
-  }
+  // Where a spread row's last pieces overlap earlier ones, an element belongs to the earliest.
+  __device__ bool owns(int i) const { return i == 0 || column_ >= plan_.spread[i].first_column; }
 
-  __device__ Target load_elements(const std::byte* first, int64_t stride_bytes) const {
+  __device__ Loaded load_source(const std::byte* first) const {
     if constexpr (kLayout == Layout::kPacked) {
-      return Target::load(first);
-    } else {
-      Target elements;
+      return *reinterpret_cast<const Loaded*>(first);
+    } else if constexpr (kPass == Pass::kFirst) {
+      Source elements;
 #pragma unroll
       for (int i = 0; i < kVector; ++i) {
-        elements[i] = *reinterpret_cast<const T*>(first + distance_to(i) * stride_bytes);
+        elements[i] =
+            *reinterpret_cast<const T*>(first + (i == 0 ? 0 : plan_.spread[i].dense_bytes));
       }
       return elements;
+    } else {
+      return Source::load(first);  // partial results are packed in either layout
     }
   }
 
-  __device__ Source load_source(const std::byte* first) const {
-    if constexpr (kPass == Pass::kFirst) {
-      return load_elements(first, plan_.row.dense_column_bytes);
+  __device__ static Source unpacked(const Loaded& loaded) {
+    if constexpr (kLayout == Layout::kPacked) {
+      return Source::load(&loaded);
     } else {
-      return Source::load(first);  // partial results are packed in either layout
+      return loaded;
+    }
+  }
+
+  __device__ Target load_target() const {
+    if constexpr (kLayout == Layout::kPacked) {
+      return Target::load(target_of(key_));
+    } else {
+      Target elements{};
+#pragma unroll
+      for (int i = 0; i < kVector; ++i) {
+        if (owns(i)) elements[i] = spread_target(i);
+      }
+      return elements;
     }
   }
 
@@ -192,10 +298,13 @@ class ChunkReducer {
     } else {
 #pragma unroll
       for (int i = 0; i < kVector; ++i) {
-        std::byte* address = target_of(key_) + distance_to(i) * plan_.row.table_column_bytes;
-        *reinterpret_cast<T*>(address) = elements[i];
+        if (owns(i)) spread_target(i) = elements[i];
       }
     }
+  }
+
+  __device__ T& spread_target(int i) const {
+    return *reinterpret_cast<T*>(target_of(key_) + (i == 0 ? 0 : plan_.spread[i].table_bytes));
   }
 
   __device__ std::byte* target_of(uint32_t key) const {
@@ -203,7 +312,8 @@ class ChunkReducer {
   }
 
   const RunsPlan& plan_;
-  uint32_t chunk_;
+  Heads& heads_;
+  uint32_t span_;
   int64_t column_;
   const std::byte* source_;
   std::byte* table_;
@@ -211,29 +321,25 @@ class ChunkReducer {
   // The run in hand.
   uint32_t key_ = 0;
   uint32_t count_ = 0;
-  bool began_earlier_ = false;
+  bool is_head_ = false;
   Acc total_[kVector] = {};
 };
 
-// Runs at under half occupancy. With the table's old values, a thread holds up to 128 bytes in
-// flight, and that is what hides latency here.
 template <class T, int kVector, Pass kPass, Ops kOps, Layout kLayout = Layout::kPacked>
-__global__ __launch_bounds__(kRunThreads, 4) void reduce_runs(const __grid_constant__ RunsPlan plan,
-                                                              FaultSlot gate) {
-  const uint32_t thread = blockIdx.x * kRunThreads + threadIdx.x;
-  const uint32_t chunk = thread >> plan.row.lanes_log2;
-  if (uint64_t{chunk} * kRunChunk >= static_cast<uint32_t>(plan.entries.size) || has_failed(gate)) {
-    return;
-  }
-  const int64_t step = int64_t{gridDim.y} << plan.row.lanes_log2;
-#pragma unroll 1
-  for (int64_t column = (blockIdx.y << plan.row.lanes_log2) + (thread & (plan.row.lanes() - 1));
-       column < plan.row.columns; column += step) {
-    ChunkReducer<T, kVector, kPass, kOps, kLayout>(plan, chunk, column).run();
-  }
+__global__ __launch_bounds__(kMaxRunThreads, tight_half_occupancy(kMaxRunThreads)) void reduce_runs(
+    const __grid_constant__ RunsPlan plan, const FastDivisor tiles, FaultSlot gate) {
+  using Reducer = ChunkReducer<T, kVector, kPass, kOps, kLayout>;
+  __shared__ typename Reducer::Heads heads;
+  if (has_failed(gate)) return;  // an earlier kernel's verdict, so the whole block returns
+  const auto [span_block, tile] = tiles.divmod(blockIdx.x);
+  Reducer reducer(plan, heads, span_block * blockDim.z + threadIdx.z,
+                  int64_t{tile} * blockDim.x + threadIdx.x);
+  if (reducer.has_chunk()) reducer.walk();
+  __syncthreads();
+  if (reducer.has_chunk()) reducer.join();
 }
 
-using Kernel = void (*)(RunsPlan, FaultSlot);
+using Kernel = void (*)(RunsPlan, FastDivisor, FaultSlot);
 
 template <class T, Pass kPass>
 Kernel kernel_for(const RunsPlan& plan) {
@@ -241,7 +347,7 @@ Kernel kernel_for(const RunsPlan& plan) {
     constexpr Ops kSums = Ops::kSumOrMean;
     if constexpr (!std::is_same_v<T, double>) {
       constexpr int kPacked = kIsHalfType<T> && kPass == Pass::kFirst ? 8 : 4;
-      if (plan.row.spread_elements != 0) {
+      if (plan.is_spread) {
         return reduce_runs<T, kSpreadElements, kPass, kSums, Layout::kSpread>;
       }
       if (plan.row.vector > 1) return reduce_runs<T, kPacked, kPass, kSums>;
@@ -256,14 +362,13 @@ Kernel kernel_for(const RunsPlan& plan) {
 }  // namespace
 
 cudaError_t launch(const RunsPlan& plan, FaultSlot gate, cudaStream_t stream) {
-  const int64_t threads = int64_t{plan.chunks()} * plan.row.lanes();
-  const dim3 blocks(ceil_div<int64_t>(threads, kRunThreads),
-                    std::min(ceil_div<int64_t>(plan.row.columns, plan.row.lanes()), kMaxBlocksY));
+  const RunsGrid grid = plan.grid();
+  const dim3 threads(grid.lanes, kSpanChunks, grid.spans);
   with_dtype(plan.dtype, [&](auto element) {
     using T = decltype(element);
     const Kernel kernel = plan.entries.rows != nullptr ? kernel_for<T, Pass::kFirst>(plan)
                                                        : kernel_for<T, Pass::kLater>(plan);
-    kernel<<<blocks, kRunThreads, 0, stream>>>(plan, gate);
+    kernel<<<static_cast<unsigned>(grid.blocks), threads, 0, stream>>>(plan, grid.tiles, gate);
   });
   return cudaGetLastError();
 }

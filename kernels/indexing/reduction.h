@@ -26,7 +26,6 @@ struct Row {
   int64_t columns = 1;  // in vectors
   int64_t dense_column_bytes = 0;
   int64_t table_column_bytes = 0;
-  int64_t spread_elements = 0;  // the row's length if it is spread, or else 0
 
   Row() = default;
   Row(const Axis& axis, int vector)
@@ -35,15 +34,6 @@ struct Row {
         dense_column_bytes(axis.dense * vector),
         table_column_bytes(axis.table * vector) {
     lanes_log2 = std::bit_width<uint64_t>(std::min<int64_t>(columns, kWarpSize) - 1);
-  }
-
-  // For a row that wide accesses cannot take. A lane's elements lie `columns` apart, so that
-  // accesses still coalesce and the lane's work on keys is shared by several of them.
-  static Row spread(const Axis& axis, int vector) {
-    Row row({ceil_div<int64_t>(axis.size, vector), axis.dense, axis.table, {}}, 1);
-    row.vector = vector;
-    row.spread_elements = axis.size;
-    return row;
   }
 
   SUREFOOT_HOST_DEVICE int lanes() const { return 1 << lanes_log2; }

@@ -13,8 +13,10 @@ cudaError_t launch(const WalkPlan& plan, cudaStream_t stream);
 cudaError_t launch(const TeamPlan& plan, cudaStream_t stream);
 cudaError_t launch(const RowMeanPlan& plan, cudaStream_t stream);
 
-cudaError_t launch(const CountingSortPlan& plan, FaultSlot fault, cudaStream_t stream);
-cudaError_t launch(const KeysPlan& plan, FaultSlot fault, cudaStream_t stream);
+cudaError_t launch(const KeysPlan& plan, const SortPairs& pairs, FaultSlot fault,
+                   cudaStream_t stream);
+cudaError_t launch(const KeysPlan& plan, const SortBytes& bytes, FaultSlot fault,
+                   cudaStream_t stream);
 cudaError_t launch(const StartsPlan& plan, cudaStream_t stream);
 cudaError_t launch(const SegmentReducePlan& plan, cudaStream_t stream);
 cudaError_t launch(const SegmentMapPlan& plan, FaultSlot fault, cudaStream_t stream);

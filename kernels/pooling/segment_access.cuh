@@ -123,21 +123,6 @@ void with_channel_group(const Channels& channels, Body&& body) {
   });
 }
 
-// The place of the first of `count` ascending values that is at least `wanted`, or `count`.
-template <class T>
-__device__ __forceinline__ int first_not_below(const T* values, uint32_t count, T wanted) {
-  uint32_t low = 0;
-  for (uint32_t high = count; low < high;) {
-    const uint32_t middle = (low + high) / 2;
-    if (values[middle] < wanted) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return low;
-}
-
 __device__ __forceinline__ int segment_size(const int32_t* starts, int segment) {
   return starts[segment + 1] - starts[segment];
 }

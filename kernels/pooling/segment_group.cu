@@ -1,29 +1,43 @@
-// The kernels on either side of the radix sort that groups rows by segment.
+// The kernels on either side of the sort that groups rows by segment.
 
 #include "kernels/common/fault.cuh"
+#include "kernels/common/sort.cuh"
 #include "kernels/pooling/launch.h"
 #include "kernels/pooling/segment_access.cuh"
 
 namespace surefoot::kernels::inline pooling {
 namespace {
 
-__global__ void __launch_bounds__(kGroupingThreads)
-    make_keys(const __grid_constant__ KeysPlan plan, const FaultSlot fault) {
-  const int first = blockIdx.x * kGroupingThreads * kRowBatch + threadIdx.x;
+// A block takes one tile of the sort. `rows` is used only if there are two lists.
+template <class Key>
+__global__ void __launch_bounds__(kSortThreads, half_occupancy(kSortThreads))
+    make_keys(const __grid_constant__ KeysPlan plan, const __grid_constant__ SortPlan sort,
+              Key* keys, uint32_t* rows, const FaultSlot fault) {
+  const TileCounter counter(sort);
   bool bad = false;
-  int ids[kRowBatch];
-  int rows[kRowBatch];
-  load_ids(plan.lists[0], first, kGroupingThreads, ids, bad);
-  if (plan.list_count == 2) load_ids(plan.lists[1], first, kGroupingThreads, rows, bad);
-
+#pragma unroll 1
+  for (int done = 0; done < kSortItems; done += kRowBatch) {
+    const int first = blockIdx.x * kSortTile + done * kSortThreads + threadIdx.x;
+    int ids[kRowBatch];
+    load_ids(plan.lists[0], first, kSortThreads, ids, bad);
+    if (plan.list_count == 2) {
+      int named[kRowBatch];
+      load_ids(plan.lists[1], first, kSortThreads, named, bad);
 #pragma unroll
-  for (int i = 0; i < kRowBatch; ++i) {
-    const int entry = first + i * kGroupingThreads;
-    if (entry >= plan.entries) break;
-    const int row = plan.list_count == 2 ? rows[i] : entry;
-    plan.keys[entry] = ids[i] == kNoIndex || row == kNoIndex ? plan.lists[0].bound : ids[i];
-    plan.rows[entry] = row;
+      for (int i = 0; i < kRowBatch; ++i) {
+        (rows + first)[i * kSortThreads] = named[i];
+        if (named[i] == kNoIndex) ids[i] = kNoIndex;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kRowBatch; ++i) {
+      uint32_t key = ids[i] == kNoIndex ? sort.no_key : ids[i];
+      if (first + i * kSortThreads >= plan.entries) key = kPaddingKey;
+      (keys + first)[i * kSortThreads] = static_cast<Key>(key);
+      counter.add(key);
+    }
   }
+  counter.store();
   report_if(bad, plan.lists, plan.list_count, fault);
 }
 
@@ -31,13 +45,23 @@ __global__ void __launch_bounds__(kGroupingThreads)
 __global__ void __launch_bounds__(kGroupingThreads) find_starts(const Segments segments) {
   const uint32_t segment = blockIdx.x * kGroupingThreads + threadIdx.x;
   if (segment > segments.count) return;
-  segments.starts[segment] = first_not_below(segments.keys, segments.entries, segment);
+  segments.starts[segment] = first_where(
+      segments.entries, [&](int entry) { return segments.pairs.keys[entry] >= segment; });
 }
 
 }  // namespace
 
-cudaError_t launch(const KeysPlan& plan, FaultSlot fault, cudaStream_t stream) {
-  make_keys<<<plan.grid.blocks, plan.grid.threads, 0, stream>>>(plan, fault);
+cudaError_t launch(const KeysPlan& plan, const SortPairs& pairs, FaultSlot fault,
+                   cudaStream_t stream) {
+  make_keys<<<pairs.plan.tiles, kSortThreads, 0, stream>>>(plan, pairs.plan, pairs.input.keys,
+                                                           pairs.input.values, fault);
+  return cudaGetLastError();
+}
+
+cudaError_t launch(const KeysPlan& plan, const SortBytes& bytes, FaultSlot fault,
+                   cudaStream_t stream) {
+  make_keys<<<bytes.plan.tiles, kSortThreads, 0, stream>>>(plan, bytes.plan, bytes.keys, nullptr,
+                                                           fault);
   return cudaGetLastError();
 }
 

@@ -9,11 +9,6 @@ namespace {
 // set-up and its share of the final sum. Chosen by counts on the simulator, and not timed on a GPU.
 constexpr int kChunkRowsPerMemberBits = 4;
 constexpr int kSegmentRowsPerMember = 8;
-// A counting sort's runs are long enough that the counts are small beside the ids, and few enough
-// that one block scans a segment's counts in a few steps. 4096 warps fill half of an H100.
-constexpr int kMinRunEntries = 256;
-constexpr int kEntriesPerCount = 8;
-constexpr int kMaxRuns = 4096;
 
 Grid grid_of(int64_t blocks, int threads) {
   return {static_cast<unsigned>(blocks), static_cast<unsigned>(threads)};
@@ -53,21 +48,6 @@ SegmentReducePlan::Stage stage(TeamShape team, int items, const Channels& channe
 }
 
 }  // namespace
-
-CountingSortPlan plan_counting_sort(const IndexList& ids, int entries, int segments) {
-  const int run_entries =
-      round_up(std::max({kMinRunEntries, kEntriesPerCount * segments, entries / kMaxRuns}),
-               kWarpSize * kRowBatch);
-  CountingSortPlan plan{ids, entries, segments, run_entries, ceil_div(entries, run_entries)};
-  plan.grid = grid_of(ceil_div(plan.runs * kWarpSize, kGroupingThreads), kGroupingThreads);
-  return plan;
-}
-
-KeysPlan plan_keys(const IndexList& ids, const IndexList* rows, int entries) {
-  KeysPlan plan{{ids, rows != nullptr ? *rows : IndexList{}}, rows != nullptr ? 2 : 1, entries};
-  plan.grid = grid_of(ceil_div<int64_t>(entries, kGroupingThreads * kRowBatch), kGroupingThreads);
-  return plan;
-}
 
 StartsPlan plan_starts(const Segments& segments) {
   return {segments, grid_of(segments.count / kGroupingThreads + 1, kGroupingThreads)};

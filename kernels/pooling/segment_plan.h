@@ -14,6 +14,7 @@
 #include "kernels/common/fast_divisor.h"
 #include "kernels/common/grid.h"
 #include "kernels/common/index_list.h"
+#include "kernels/common/sort_plan.h"
 #include "kernels/pooling/team.h"
 
 namespace surefoot::kernels::inline pooling {
@@ -22,44 +23,26 @@ inline constexpr int kGroupingThreads = 256;
 // Rows whose loads a thread issues together.
 inline constexpr int kRowBatch = 4;
 
-// A counting sort, for up to this many segments: the clouds of a batch. It moves 18 bytes a row in
-// three launches, where a radix sort and the kernels around it move 36 in nine.
-inline constexpr int kMaxCountedSegments = 255;
+// Up to this many segments, such as the clouds of a batch, a key fits a byte.
+inline constexpr int kMaxByteSegments = UINT8_MAX;
 
-// Counts the ids in each run of entries, scans the counts, and then writes each row in its place.
-struct CountingSortPlan {
-  IndexList ids;
-  int entries = 0;
-  int segments = 0;
-  int run_entries = 0;
-  int runs = 0;
-  uint8_t* keys = nullptr;    // scratch for [runs, run_entries]
-  int32_t* counts = nullptr;  // scratch for [segments, runs + 1]
-  uint32_t* rows = nullptr;
-  int32_t* starts = nullptr;
-  Grid grid;
-};
-
-// For a radix sort, writes the keys and values to sort. Entry e gives `lists[0]` as its key, and as
-// its value the row in `lists[1]`, or e itself if there is one list. A bad entry gets the key past
-// the last segment.
+// Stores and counts the input of a sort. Entry e gives `lists[0]` as its key, and as its value the
+// row in `lists[1]`, or e itself if there is one list. A bad entry gets the key past the last
+// segment.
 struct KeysPlan {
   IndexList lists[2];
   int list_count = 1;
   int entries = 0;
-  uint32_t* keys = nullptr;
-  uint32_t* rows = nullptr;
-  Grid grid;
 };
 
-// Entries [starts[s], starts[s + 1]) of `rows` are segment s. Without the arrays, it is one segment
-// of rows 0 to `entries` - 1.
+// Entries [starts[s], starts[s + 1]) of the sorted order are segment s. The order is in `pairs` or
+// in `bytes`. Without any of the arrays, it is one segment of rows 0 to `entries` - 1.
 struct Segments {
   int count = 1;
   int entries = 0;
-  const uint32_t* keys = nullptr;  // sorted. A counting sort leaves none.
-  const uint32_t* rows = nullptr;
   int32_t* starts = nullptr;
+  SortBuffers pairs;
+  SortBytes bytes;
 };
 
 // Fills in `starts` from the sorted keys.
@@ -158,12 +141,6 @@ struct SegmentMapPlan {
   int members = 0;          // of the high digit, each of which takes kRowBatch rows
   Grid grid;
 };
-
-// There is at least one entry and one segment.
-CountingSortPlan plan_counting_sort(const IndexList& ids, int entries, int segments);
-
-// `rows` may be null.
-KeysPlan plan_keys(const IndexList& ids, const IndexList* rows, int entries);
 
 StartsPlan plan_starts(const Segments& segments);
 

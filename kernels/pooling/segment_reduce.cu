@@ -1,5 +1,6 @@
 // The kernel of a SegmentReducePlan.
 
+#include "kernels/common/sort.cuh"
 #include "kernels/pooling/launch.h"
 #include "kernels/pooling/segment_reducers.cuh"
 #include "kernels/pooling/team.cuh"
@@ -19,8 +20,8 @@ struct Share {
 
 // The segment of an entry of the sorted order, or the count of segments for a bad entry.
 __device__ __forceinline__ int segment_at(const Segments& segments, int entry) {
-  if (segments.keys != nullptr) return segments.keys[entry];
-  return first_not_below(segments.starts + 1, segments.count, entry + 1);
+  if (segments.pairs.keys != nullptr) return segments.pairs.keys[entry];
+  return first_where(segments.count, [&](int s) { return entry < segments.starts[s + 1]; });
 }
 
 // Empty if the chunk spans two segments, or holds bad entries.
@@ -68,6 +69,7 @@ __global__ void __launch_bounds__(kTeamThreads, 2)
   const Reducer reducer{plan, {plan.channels, group}, share.segment};
 
   State state{};
+  PagedOrder order;
   const int members = stage.team.members();
   const int gap_begin = share.first_chunk << plan.chunk_bits;
   const int gap = (share.end_chunk - share.first_chunk) << plan.chunk_bits;
@@ -80,9 +82,11 @@ __global__ void __launch_bounds__(kTeamThreads, 2)
       const int entry = min(first + i * members, end - 1);
       rows[i] = entry < gap_begin ? entry : entry + gap;
     }
-    if (plan.segments.rows != nullptr) {
+    if (plan.segments.bytes.order != nullptr) {
+      order.to_positions(plan.segments.bytes, share.segment, rows);
+    } else if (plan.segments.pairs.values != nullptr) {
 #pragma unroll
-      for (int& row : rows) row = plan.segments.rows[row];
+      for (int& row : rows) row = plan.segments.pairs.values[row];
     }
     reducer.add_rows(state, rows, ((end - first - 1) >> stage.team.member_bits) + 1);
   }

@@ -20,7 +20,7 @@ SUMS = {
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("width", [63, 64])  # through a float copy, and by sorting
+@pytest.mark.parametrize("width", [11, 13, 44, 48])  # through a float copy, and by sorting
 @pytest.mark.parametrize("op", SUMS)
 def test_half_types_accumulate_in_float(op, width, dtype, enabled):
     total = torch.zeros(2, width, dtype=dtype, device="cuda")
@@ -29,12 +29,12 @@ def test_half_types_accumulate_in_float(op, width, dtype, enabled):
     assert total[0, 0].item() == 3072
 
 
-@pytest.mark.parametrize("count", [31, 32, 33, 512, 513, 4096, 4097, 32768, 32769])
+@pytest.mark.parametrize("count", [31, 32, 33, 256, 257, 2048, 2049, 32768, 32769])
 @pytest.mark.parametrize(
     ("dtype", "width"), [(torch.bfloat16, 16), (torch.half, 6), (torch.float, 5)]
 )
 def test_long_runs_are_split_and_joined(count, dtype, width):
-    """The counts lie on either side of a further pass, or of another sort."""
+    """The counts lie on either side of a chunk, a span, a tile of the sort, and a third pass."""
     x, index = torch.randn(40, width).to(dtype), skewed(count, 37)
     source = torch.randn(count, width).to(dtype)
     for reduce in "sum", "mean", "amax":

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <vector>
+
 #include "kernels/indexing/atomic_plan.h"
 #include "kernels/indexing/grouped_plan.h"
 #include "kernels/indexing/move_plan.h"
@@ -97,6 +99,17 @@ TEST(Plans, FillTheDeviceWhetherTallOrWide) {
   for (const Rows rows : {Rows{.count = 1 << 20, .width = 1}, Rows{.count = 2, .width = 1 << 20}}) {
     EXPECT_GE(move_of(rows).grid.blocks, multiprocessors);
     EXPECT_GE(atomic_of(rows).grid.blocks * atomic_of(rows).column_blocks, multiprocessors);
+    EXPECT_GE(grouped_of(rows, Dtype::kFloat).runs.grid().blocks, multiprocessors);
+  }
+}
+
+TEST(Plans, FillTheDeviceAtAnyRowWidth) {
+  const int multiprocessors = DeviceLimits{}.multiprocessors;
+  for (const int64_t width : {1, 2, 3, 20, 59, 64, 257, 4096}) {
+    const Rows rows{.count = std::max<int64_t>((1 << 23) / width, 1 << 12), .width = width};
+    EXPECT_GE(atomic_of(rows).grid.blocks * atomic_of(rows).column_blocks, multiprocessors)
+        << width;
+    EXPECT_GE(grouped_of(rows, Dtype::kFloat).runs.grid().blocks, multiprocessors) << width;
   }
 }
 
@@ -111,26 +124,78 @@ TEST(AtomicPlan, UsesVectorAtomicsOnlyWhereTheyExistAndAlign) {
   EXPECT_EQ(atomic_of({.table_address = 4104}).row.vector, 1);
 }
 
+TEST(AtomicPlan, TakesQuadsOfAHalfTypeIntoAFloatCopy) {
+  const auto cell_of = [](int64_t width, uintptr_t source_address) {
+    IndexedSpace space = space_of({.width = width, .element_bytes = 2});
+    space.dense = reinterpret_cast<std::byte*>(source_address);
+    space.steps[0] *= 2;
+    space.axes[1].table *= 2;
+    return planned(plan_atomic(space, Dtype::kHalf, {}, {})).cell;
+  };
+  EXPECT_EQ(cell_of(20, 8), Cell::kQuad);
+  EXPECT_EQ(cell_of(20, 4), Cell::kElement);
+  EXPECT_EQ(cell_of(22, 8), Cell::kElement);
+}
+
+TEST(AtomicPlan, TakesSinglesOnlyWithNarrowOffsets) {
+  EXPECT_EQ(atomic_of({.width = 1}).cell, Cell::kSingle);
+  EXPECT_EQ(atomic_of({.width = 2}).cell, Cell::kElement);
+  EXPECT_EQ(atomic_of({.count = int64_t{1} << 31, .width = 1}).cell, Cell::kElement);
+}
+
 TEST(AtomicPlan, MergesAWholeWarpOfRowsInALargeCall) {
   EXPECT_EQ(atomic_of({.count = 1 << 19}).rows_per_warp, kWarpSize);
   EXPECT_LT(atomic_of({.count = 100}).rows_per_warp, kWarpSize);
 }
 
-TEST(GroupedPlan, SortsOnlyTheBitsOfARowNumber) {
+TEST(GroupedPlan, KeysAreRowNumbers) {
   const GroupedPlan plan = grouped_of({.element_bytes = 2}, Dtype::kBFloat16);
   EXPECT_EQ(plan.keys.no_key, 5000U);
-  EXPECT_EQ(plan.key_bits, 13);
   EXPECT_EQ(plan.runs.row.vector, 8);
 }
 
-TEST(GroupedPlan, EachPassIsSixteenTimesShorter) {
-  RunsPlan pass = grouped_of({.count = 1 << 20}, Dtype::kFloat).runs;
+TEST(GroupedPlan, StoresRowsOnlyIfTheyAreNotPositions) {
+  EXPECT_EQ(grouped_of({}, Dtype::kFloat).keys.rows, SortValues::kPositions);
+  IndexedSpace broadcast = space_of({});
+  broadcast.axes[0].dense = 0;
+  EXPECT_EQ(planned(plan_grouped(broadcast, Dtype::kFloat, {})).keys.rows, SortValues::kStored);
+}
+
+TEST(GroupedPlan, GivesEachElementOfASpreadRowToOneLane) {
+  for (const int64_t width : {3, 5, 6, 7, 9, 59}) {
+    const RunsPlan plan = grouped_of({.width = width}, Dtype::kFloat).runs;
+    std::vector<int> owners(width);
+    for (const RunsPlan::Piece& piece : plan.spread) {
+      for (int64_t column = 0; column < plan.row.columns; ++column) {
+        owners.at(piece.table_bytes / 4 + column) += column >= piece.first_column ? 1 : 0;
+      }
+    }
+    EXPECT_EQ(owners, std::vector<int>(width, 1)) << width;
+  }
+}
+
+TEST(GroupedPlan, BlocksCoverEveryRowWithFewIdleLanes) {
+  for (int64_t columns = 1; columns < 200; ++columns) {
+    const RunsGrid grid = grouped_of({.width = 4 * columns}, Dtype::kFloat).runs.grid();
+    EXPECT_LE(grid.lanes * kSpanChunks * grid.spans, kMaxRunThreads);
+    EXPECT_GE(grid.lanes * grid.tiles.value(), columns);
+    EXPECT_LT(grid.lanes * grid.tiles.value(), columns + grid.tiles.value());
+  }
+}
+
+TEST(GroupedPlan, OneSpanLeavesNoPartialResults) {
+  EXPECT_EQ(grouped_of({.count = kRunSpan}, Dtype::kFloat).runs.num_partials(), 0);
+  EXPECT_EQ(grouped_of({.count = kRunSpan + 1}, Dtype::kFloat).runs.num_partials(), 4);
+}
+
+TEST(GroupedPlan, FourMillionRowsTakeThreePasses) {
+  RunsPlan pass = grouped_of({.count = 1 << 22}, Dtype::kFloat).runs;
   int passes = 1;
   for (; pass.num_partials() != 0; ++passes) {
     pass.partial_entries.size = pass.num_partials();
     pass = next_pass(pass);
   }
-  EXPECT_EQ(passes, 5);
+  EXPECT_EQ(passes, 3);
 }
 
 TEST(GroupedPlan, GivesUpWhenAKeyWouldNotFit) {

@@ -36,21 +36,12 @@ TEST(SegmentPlan, TwoLongSegmentsFillTheDeviceThroughTheirChunks) {
   for (const int channels : {1, 3, 32, 512}) {
     EXPECT_GE(mean_of(2'000'000, 2, channels).over_chunks.grid.blocks, 3 * 132U) << channels;
   }
-  EXPECT_GE(plan_counting_sort({}, 2'000'000, 2).grid.blocks, 3 * 132U);
 }
 
 TEST(SegmentPlan, ShortSegmentsGetOneMemberEach) {
   const SegmentReducePlan::Stage stage = mean_of(2'000'000, 1'000'000, 32).over_segments;
   EXPECT_EQ(stage.team.members(), 1);
   EXPECT_EQ(stage.grid.blocks * stage.team.items_per_block(), 1'000'000U);
-}
-
-TEST(SegmentPlan, CountsStaySmallBesideTheIds) {
-  for (const int segments : {1, 8, kMaxCountedSegments}) {
-    const CountingSortPlan plan = plan_counting_sort({}, 1 << 20, segments);
-    EXPECT_GE(plan.runs * plan.run_entries, plan.entries);
-    EXPECT_LE(plan.runs * segments, plan.entries / 4);
-  }
 }
 
 }  // namespace

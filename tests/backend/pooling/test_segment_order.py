@@ -1,0 +1,45 @@
+"""The sorted order of few segments holds 16 bits of each row, and the rest is the row's page."""
+
+import pytest
+import torch
+
+import surefoot
+from support import served
+from surefoot_simulator import shuffled
+
+PAGE = 2**16
+
+
+def only_in_outer_pages(rows):
+    """Segment 1 skips every page but the first and the last, and segment 2 all but the last."""
+    ids = torch.zeros(rows, dtype=torch.long)
+    ids[:3], ids[-2], ids[-1] = 1, 1, 2
+    return ids
+
+
+IDS = {
+    "sorted": lambda rows: torch.randint(3, (rows,)).sort().values,
+    "shuffled": lambda rows: torch.randint(3, (rows,)),
+    "most_segments": lambda rows: torch.randint(255, (rows,)),
+    "only_in_outer_pages": only_in_outer_pages,
+}
+
+
+@pytest.mark.parametrize("rows", [PAGE, PAGE + 1, 3 * PAGE, 8 * PAGE + 1])
+@pytest.mark.parametrize("ids", IDS)
+def test_every_row_is_found_on_its_page(ids, rows):
+    ids, x = IDS[ids](rows), torch.arange(rows).double()[:, None]
+    sizes = ids.bincount()
+    with served("surefoot::segment_mean"), shuffled(1):
+        means = surefoot.segment_mean(x.cuda(), ids.cuda(), len(sizes))
+    assert torch.equal(means.cpu()[:, 0], ids.bincount(x[:, 0]) / sizes)
+
+
+def test_scratch_is_under_a_float_for_each_row():
+    x, ids = torch.randn(100_000, 32).cuda(), torch.randint(8, (100_000,)).cuda()
+    torch.cuda.reset_peak_memory_stats()
+    with served("surefoot::segment_mean"):
+        surefoot.segment_mean(x, ids, 8)
+    stats = torch.cuda.memory_stats()
+    scratch = stats["requested_bytes.all.peak"] - stats["requested_bytes.all.current"]
+    assert 0 < scratch < 4 * len(x)

@@ -1,6 +1,5 @@
 """The host's time for small calls from Python, on the simulator with its launches switched off."""
 
-import ctypes
 import sys
 import time
 import timeit
@@ -12,7 +11,8 @@ import torch.nn.functional as F
 import surefoot
 import surefoot_simulator
 
-CALLS, REPEATS = 200, 40
+CALLS, REPEATS = 200, 200
+FRAMES = 40  # about as deep as a layer of a real model runs
 
 
 def small_calls() -> dict[str, Callable[[], torch.Tensor]]:
@@ -26,7 +26,9 @@ def small_calls() -> dict[str, Callable[[], torch.Tensor]]:
     }
 
 
-def microseconds(call: Callable[[], torch.Tensor]) -> float:
+def microseconds(call: Callable[[], torch.Tensor], frames: int = FRAMES) -> float:
+    if frames:
+        return microseconds(call, frames - 1)
     return 1e6 * timeit.timeit(call, number=CALLS, timer=time.process_time) / CALLS
 
 
@@ -53,12 +55,12 @@ def main() -> None:
             call()
         if not any("surefoot::" in kernel.name for kernel in report.kernels):
             sys.exit(f"Surefoot did not serve {name}")
-    ctypes.CDLL(None).surefoot_simulator_set_launches_run(False)
     print("Small calls from Python. Timed on the host, with the simulator's launches off.\n")
     print("| call | stock, µs | deferred, µs | strict, µs | deferred over stock |")
     print("| --- | --: | --: | --: | --: |")
-    for name, call in calls.items():
-        print(row(name, call))
+    with surefoot_simulator.launches_off():
+        for name, call in calls.items():
+            print(row(name, call))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -65,6 +66,13 @@ const Allocation& AddressSpace::register_host(void* start, size_t bytes, int dev
   }
   std::shared_ptr<std::byte> borrowed(static_cast<std::byte*>(start), [](std::byte*) {});
   return add({address, bytes, Allocation::Kind::kRegistered, device, std::move(borrowed)});
+}
+
+void AddressSpace::poison_pinned() {
+  for (const auto& [address, allocation] : allocations_) {
+    if (allocation.kind != Allocation::Kind::kPinned) continue;
+    poison({allocation.storage.get(), std::min(allocation.bytes, kPoisonedEndBytes)});
+  }
 }
 
 const Allocation* AddressSpace::find(uint64_t address) const {

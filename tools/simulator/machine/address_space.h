@@ -32,6 +32,7 @@ class AddressSpace {
   const Allocation& allocate_pinned(size_t bytes, int device);
   const Allocation& register_host(void* start, size_t bytes, int device);
   void release(uint64_t address) { allocations_.erase(address); }
+  void poison_pinned();
 
   // The allocation that holds `address`, or null.
   const Allocation* find(uint64_t address) const;

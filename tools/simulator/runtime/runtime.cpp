@@ -28,6 +28,12 @@ uint64_t read_setting(const char* name, uint64_t fallback, uint64_t maximum) {
   return value;
 }
 
+// CUDA registers an exit handler as it starts, which takes pinned memory away with the context.
+void shut_down() {
+  const std::scoped_lock lock(runtime().mutex);
+  runtime().memory.poison_pinned();
+}
+
 }  // namespace
 
 ThreadState& this_thread() {
@@ -92,6 +98,7 @@ void Runtime::check_alive() const {
 
 void Runtime::make_current(int device) {
   check_device(device);
+  [[maybe_unused]] static const int status = std::atexit(shut_down);
   has_context[device] = true;
   this_thread().device = device;
   this_thread().has_context = true;

@@ -6,7 +6,16 @@ nothing and every count is zero.
 
 import torch  # noqa: F401  (first: torch's autoload imports this package in turn)
 
-from surefoot_simulator.control import Counts, Kernel, Report, active, counting, lazy, shuffled
+from surefoot_simulator.control import (
+    Counts,
+    Kernel,
+    Report,
+    active,
+    counting,
+    launches_off,
+    lazy,
+    shuffled,
+)
 from surefoot_simulator.fallbacks import install_library_fallbacks
 
 __all__ = [
@@ -16,6 +25,7 @@ __all__ = [
     "active",
     "counting",
     "install_library_fallbacks",
+    "launches_off",
     "lazy",
     "shuffled",
 ]

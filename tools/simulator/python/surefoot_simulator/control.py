@@ -116,3 +116,10 @@ def shuffled(seed: int) -> Iterator[None]:
     """Interleaves blocks and warps in an order drawn from `seed`. Zero runs them in order."""
     with _setting("set_shuffle", ctypes.c_uint64, seed):
         yield
+
+
+@contextmanager
+def launches_off() -> Iterator[None]:
+    """Kernel launches return at once and do nothing, so that host code can be timed."""
+    with _setting("set_launches_run", ctypes.c_bool, False):
+        yield

@@ -116,6 +116,12 @@ std::string describe_call(const Suspect& suspect) {
 Fault describe(const Suspect& suspect, const FaultReport& report) {
   const Suspect::List& list = suspect.lists[report.list];
   const Bounds& bounds = list.bounds;
+  if (report.count == 0) {
+    const std::string message = c10::str(
+        "an index was out of bounds, but changed while the op was running\n  ",
+        describe_call(suspect), "\n  hint: is another stream writing to the index tensor?");
+    return {message, suspect.op, bounds.size, bounds.size, bounds.dim, {}};
+  }
   Fault fault{"",          suspect.op, report.first_value * bounds.row_elements,
               bounds.size, bounds.dim, unravel(report.first_position, list.sizes)};
 

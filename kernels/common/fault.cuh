@@ -31,6 +31,8 @@ __device__ __forceinline__ void report_fault(const IndexList* lists, int count,
   }
   if (!__any_sync(kWholeWarp, elected)) return;
 
+  // If another stream has since mended the index, the report has a count of 0. There must be one,
+  // or the host would reuse the slot with its latch still set.
 #pragma unroll 1
   for (int i = 0; i < count; ++i) {
     FaultReport tally = tally_bad(lists[i], lane, kWarpSize);
@@ -42,7 +44,7 @@ __device__ __forceinline__ void report_fault(const IndexList* lists, int count,
       tally.lowest = min(tally.lowest, from_lane_xor(tally.lowest, distance));
       tally.highest = max(tally.highest, from_lane_xor(tally.highest, distance));
     }
-    if (tally.count == 0) continue;
+    if (tally.count == 0 && i + 1 < count) continue;
     if (lane == tally.first_position % kWarpSize) {  // the lane that holds first_value
       // Plain stores, as PCIe has no atomics. The fences order report, flag and alarm for the host.
       *report = tally;

@@ -31,8 +31,8 @@ void warn_device_mix(const char* op, c10::Device home, c10::Device origin) {
   if (in_backward_pass()) return;  // the forward pass has warned, at a line that the user can edit
 
   static WarnedSites warned;
-  const SourceLine line = CallSite::here().line().value_or(SourceLine{});
-  std::string site = c10::str(line.file, ':', line.number, ' ', op);
+  const SourceLine line = user_line();
+  std::string site = c10::str(line.file(), ':', line.number, ' ', op);
   if (warned.contains(site)) return;
   warn_of_device_mix(c10::str(op, ": the indexed tensor is on ", home, " but its index is on ",
                               origin, ". The index was copied to ", home,

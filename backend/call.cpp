@@ -25,10 +25,9 @@ int attribute(cudaDeviceAttr which, c10::DeviceIndex device) {
 }  // namespace
 
 Call::Call(Op& op, Form form, c10::Device device, std::span<const Tensor* const> given)
-    : op_(op), form_(form), device_(device) {
+    : op_(op), form_(form), device_(device), device_scope_(device) {
   for (size_t i = 0; i < given.size(); ++i) outputs_[i] = *given[i];
   if (on_cpu()) return;
-  device_guard_.set_index(device.index());
   stream_ = c10::cuda::getCurrentCUDAStream(device.index());
   poll();
 }
@@ -135,6 +134,16 @@ void Call::deliver() {
   if (current_setting() != Setting::kDeferred) ticket_->raise_if_guilty();
   ticket_->defer();
   ticket_.reset();
+}
+
+Call::DeviceScope::DeviceScope(c10::Device device) {
+  if (device.is_cpu()) return;
+  const c10::DeviceIndex outer = c10::cuda::ExchangeDevice(device.index());
+  if (outer != device.index()) outer_ = outer;
+}
+
+Call::DeviceScope::~DeviceScope() {
+  if (outer_.has_value()) C10_CUDA_CHECK_WARN(c10::cuda::MaybeSetDevice(*outer_));
 }
 
 bool Call::inside_stock() { return is_inside_stock; }

@@ -4,7 +4,7 @@
 #include <ATen/TensorMeta.h>
 #include <ATen/core/Tensor.h>
 #include <c10/cuda/CUDAException.h>
-#include <c10/cuda/CUDAGuard.h>
+#include <c10/cuda/CUDAStream.h>
 #include <c10/util/SmallVector.h>
 
 #include <optional>
@@ -13,7 +13,7 @@
 #include "backend/arguments.h"
 #include "backend/compat.h"
 #include "backend/faults/index_check.h"
-#include "backend/faults/ledger.h"
+#include "backend/faults/verdicts.h"
 #include "backend/op.h"
 #include "backend/tensors.h"
 #include "kernels/common/grid.h"
@@ -113,6 +113,18 @@ class Call {
  private:
   static constexpr int kMaxOutputs = 4;
 
+  // As CUDAGuard, which however asks the driver about its contexts even when nothing has changed.
+  class DeviceScope {
+   public:
+    explicit DeviceScope(c10::Device device);
+    DeviceScope(const DeviceScope&) = delete;
+    DeviceScope& operator=(const DeviceScope&) = delete;
+    ~DeviceScope();
+
+   private:
+    std::optional<c10::DeviceIndex> outer_;  // if it is another
+  };
+
   template <class Meta>
   struct MetaAdapter final : Meta {
     explicit MetaAdapter(Call& call) : call(call) {}
@@ -141,7 +153,7 @@ class Call {
   Form form_;
   Route route_ = Route::kSurefoot;
   c10::Device device_;
-  c10::cuda::OptionalCUDAGuard device_guard_;
+  DeviceScope device_scope_;
   cudaStream_t stream_ = nullptr;
   Tensor outputs_[kMaxOutputs];
   c10::SmallVector<c10::DataPtr, 4> scratch_;

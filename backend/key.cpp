@@ -4,7 +4,7 @@
 
 #include <exception>
 
-#include "backend/faults/ledger.h"
+#include "backend/faults/verdicts.h"
 
 namespace surefoot {
 namespace backend {

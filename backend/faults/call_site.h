@@ -2,40 +2,24 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <optional>
 #include <string>
-#include <vector>
 
-namespace torch {
-struct CapturedTraceback;
-}
+#include "backend/faults/python_frames.h"
 
 namespace surefoot::backend {
 
-struct SourceLine {
-  std::string file;
-  int64_t number = 0;
-};
-
 class CallSite {
  public:
-  // Takes the GIL, so never call it under a lock. Holds no line if SUREFOOT_CALL_SITES is 0.
+  // Takes the GIL, so never call it under a lock.
   static CallSite here();
-
-  // The innermost Python frame outside the libraries. Takes the GIL too.
-  std::optional<SourceLine> line() const;
 
   // "called at matcher.py:112", "in the backward pass (IndexBackward0)", or empty.
   std::string describe() const;
 
  private:
-  std::shared_ptr<torch::CapturedTraceback> frames_;
+  SourceLine line_;
   std::string backward_node_;
 };
-
-// Frames under these folders are never a call site. Set once, when the Python package is imported.
-void set_library_folders(std::vector<std::string> folders);
 
 bool in_backward_pass();
 

@@ -18,6 +18,9 @@ namespace surefoot::backend {
 
 using kernels::Negatives;
 
+// Up to this many index tensors, a call needs no memory from the heap to describe them.
+inline constexpr int kUsualLists = 4;
+
 // What the values stand for, which decides the wording and the hints.
 enum class Role : uint8_t {
   kIndex,
@@ -49,7 +52,7 @@ struct Suspect {
   c10::Device device;
   c10::ScalarType dtype;  // of the indexed tensor
   c10::DimVector sizes;
-  c10::SmallVector<List, 1> lists;
+  c10::SmallVector<List, kUsualLists> lists;
   CallSite site;
 };
 
@@ -62,10 +65,9 @@ struct Fault {
   std::vector<int64_t> position;
 };
 
-// "aten::index on float32 [600, 80] (cuda:0), called at matcher.py:112". Takes the GIL.
+// "aten::index on float32 [600, 80] (cuda:0), called at matcher.py:112".
 std::string describe_call(const Suspect& suspect);
 
-// Takes the GIL too.
 Fault describe(const Suspect& suspect, const kernels::FaultReport& report);
 
 }  // namespace surefoot::backend

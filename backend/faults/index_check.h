@@ -39,7 +39,7 @@ class IndexCheck {
 
   at::ScalarType dtype_;
   c10::DimVector sizes_;
-  c10::SmallVector<Entry, 2> entries_;
+  c10::SmallVector<Entry, kUsualLists> entries_;
   kernels::IndexLists lists_;
 };
 

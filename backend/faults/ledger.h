@@ -1,43 +1,13 @@
-// Follows checked calls from their launch to their verdict.
+// The process's record of checked calls whose verdict is outstanding.
 #pragma once
 
-#include <cuda_runtime_api.h>
+#include <mutex>
+#include <optional>
+#include <vector>
 
-#include <string>
-
-#include "backend/faults/fault.h"
+#include "backend/faults/book.h"
 
 namespace surefoot::backend {
-
-struct Slot;
-
-// A call's hold on a fault slot, on the current device.
-class Ticket {
- public:
-  Ticket(Suspect suspect, cudaStream_t stream);
-  Ticket(const Ticket&) = delete;
-  Ticket& operator=(const Ticket&) = delete;
-  ~Ticket();
-
-  kernels::FaultSlot slot() const;
-
-  // For a call whose later kernels test has_failed(): in a graph, clears the last replay's verdict,
-  // so that a fault which nobody has collected yet does not drop a good write.
-  void rearm_on_replay() const;
-
-  // Waits for the stream, gives the slot back, and throws if a kernel reported. Does nothing in a
-  // graph capture, which cannot wait.
-  void raise_if_guilty();
-
-  // Leaves the verdict to poll() and settle(), unless it has been given.
-  void defer();
-
- private:
-  Suspect suspect_;
-  cudaStream_t stream_;
-  bool captured_;
-  Slot* slot_;
-};
 
 // Whose deferred calls to wait for. A graph's replay may be anyone's.
 enum class Whose : uint8_t {
@@ -46,14 +16,38 @@ enum class Whose : uint8_t {
   kAll,            // also every replay
 };
 
-// Throws if one of this thread's deferred calls has already reported. Otherwise costs one load.
-void poll();
+// An innocent call touches only its own thread's Book. The ledger's lock is for a thread's first
+// call, for captures, and for collecting verdicts. It is taken before a book's, and never held
+// through a wait for the user's work.
+class Ledger {
+ public:
+  explicit Ledger(void (*on_first_use)()) : pool_(on_first_use) {}
 
-// Waits for deferred calls, and throws if one is guilty. Does nothing in a graph capture.
-void settle(Whose whose);
+  const SlotPool& pool() const { return pool_; }
 
-// For Python's exit hook: the message of the faults that nobody collected, or an empty string. If
-// there is one, the process will exit with status 1.
-std::string settle_at_exit();
+  // A book for a new thread, which lets go of it by clearing `is_held`.
+  Book& open_book();
+
+  // A captured call stays for good, as each replay gives another verdict.
+  void post_captured(Slot& slot);
+
+  // Reads only host memory.
+  bool has_report();
+
+  // Whether a report is waiting for `thread`. Leaves the alarm on only if one waits for anybody.
+  bool has_report_for(uint64_t thread);
+
+  // Waits for the calls in question, closes them, and returns the guilty ones, oldest first.
+  std::vector<Finding> collect(Whose whose, uint64_t thread);
+
+ private:
+  bool any_raised(std::optional<uint64_t> thread);
+  std::vector<Finding> collect_replays(Whose whose, uint64_t thread);
+
+  SlotPool pool_;
+  std::mutex mutex_;
+  std::deque<Book> books_;
+  std::vector<Slot*> captured_;
+};
 
 }  // namespace surefoot::backend

@@ -32,7 +32,7 @@ void raise(const Fault& fault, Timing timing) {
 
 void warn_of_device_mix(const std::string& message, const SourceLine& line) {
   if (has_package) {
-    call_package("surefoot::_warn", {message, line.file, line.number});
+    call_package("surefoot::_warn", {message, std::string(line.file()), line.number});
   } else {
     TORCH_WARN(message);
   }

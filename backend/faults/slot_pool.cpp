@@ -8,55 +8,85 @@
 namespace surefoot::backend {
 namespace {
 
-// Growth is rare: the driver's launch queue bounds the number of calls in flight.
-constexpr int kSlotsPerGrowth = 256;
+// Restocking is rare: the driver's launch queue bounds the number of calls in flight.
+constexpr int kSlotsPerRestock = 256;
+
+// Zeroed host memory that every device reaches at the same address.
+template <class T>
+T* allocate_mapped(size_t count) {
+  void* memory = nullptr;
+  const size_t bytes = count * sizeof(T);
+  C10_CUDA_CHECK(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable));
+  return static_cast<T*>(std::memset(memory, 0, bytes));
+}
 
 }  // namespace
 
-void* allocate_mapped(size_t bytes) {
+bool has_happened(cudaEvent_t event) {
+  const cudaError_t status = cudaEventQuery(event);
+  if (status == cudaErrorNotReady) {
+    static_cast<void>(cudaGetLastError());  // or the next launcher would take it for its own
+  } else {
+    C10_CUDA_CHECK(status);
+  }
+  return status == cudaSuccess;
+}
+
+void SlotPool::top_up(c10::DeviceIndex device, std::vector<Slot*>& slots, size_t count) {
+  if (slots.size() >= count) return;
+  const std::lock_guard lock(mutex_);
+  std::vector<Slot*>& unused = shelves_[device].unused;
+  while (slots.size() < count) {
+    if (unused.empty()) restock(device);
+    slots.push_back(unused.back());
+    unused.pop_back();
+  }
+}
+
+void SlotPool::wipe(Slot& slot) { clear(slot, slot.channel.latch, sizeof(kernels::FaultLatch)); }
+
+void SlotPool::rearm(Slot& slot) {
+  clear(slot, &slot.channel.latch->claimed, sizeof(kernels::FaultLatch::claimed));
+}
+
+void SlotPool::restock(c10::DeviceIndex device) {
+  const c10::cuda::CUDAGuard on_device(device);
   const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
-  void* memory = nullptr;
-  C10_CUDA_CHECK(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable));
-  return std::memset(memory, 0, bytes);
-}
-
-Slot* SlotPool::take() {
-  if (is_exhausted()) grow();
-  Slot* slot = free_.back();
-  free_.pop_back();
-  return slot;
-}
-
-void SlotPool::wipe(Slot* slot) {
-  if (!slot->is_raised()) return;
-  zero(slot->channel.latch, sizeof(kernels::FaultLatch));
-  std::atomic_ref(slot->channel.report->raised).store(0, std::memory_order_release);
-}
-
-void SlotPool::grow() {
-  const c10::cuda::CUDAGuard on_device(device_);
-  const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
-  if (side_stream_ == nullptr) {
-    C10_CUDA_CHECK(cudaStreamCreateWithPriority(&side_stream_, cudaStreamNonBlocking, 0));
+  if (!is_in_use()) {
+    alarm_ = allocate_mapped<uint32_t>(1);
+    on_first_use_();
+  }
+  Shelf& shelf = shelves_[device];
+  if (shelf.side_stream == nullptr) {
+    C10_CUDA_CHECK(cudaStreamCreateWithFlags(&shelf.side_stream, cudaStreamNonBlocking));
   }
   // Not from PyTorch's allocator, which would tie the memory to a graph's private pool.
   kernels::FaultLatch* latches = nullptr;
-  C10_CUDA_CHECK(cudaMalloc(&latches, kSlotsPerGrowth * sizeof(*latches)));
-  zero(latches, kSlotsPerGrowth * sizeof(*latches));
-  auto* reports = static_cast<kernels::FaultReport*>(
-      allocate_mapped(kSlotsPerGrowth * sizeof(kernels::FaultReport)));
-  for (int i = 0; i < kSlotsPerGrowth; ++i) {
+  C10_CUDA_CHECK(cudaMalloc(&latches, kSlotsPerRestock * sizeof(*latches)));
+  zero(device, latches, kSlotsPerRestock * sizeof(*latches));
+  auto* reports = allocate_mapped<kernels::FaultReport>(kSlotsPerRestock);
+  for (int i = 0; i < kSlotsPerRestock; ++i) {
     cudaEvent_t finished = nullptr;
     C10_CUDA_CHECK(cudaEventCreateWithFlags(&finished, cudaEventDisableTiming));
-    free_.push_back(&slots_.emplace_back(Slot{{latches + i, reports + i, alarm_}, finished}));
+    slots_.push_back({{latches + i, reports + i, alarm_}, finished, device, {.device = c10::kCPU}});
+    shelf.unused.push_back(&slots_.back());
   }
 }
 
-void SlotPool::zero(void* device_memory, size_t bytes) {
-  const c10::cuda::CUDAGuard on_device(device_);
+void SlotPool::clear(Slot& slot, void* latch_part, size_t bytes) {
+  // The flag goes first. A replay could otherwise claim the latch and report in between, and leave
+  // a claimed latch with no flag, which would never report again.
+  std::atomic_ref(slot.channel.report->raised).store(0);
+  const std::lock_guard lock(mutex_);
+  zero(slot.device, latch_part, bytes);
+}
+
+void SlotPool::zero(c10::DeviceIndex device, void* memory, size_t bytes) {
+  const c10::cuda::CUDAGuard on_device(device);
   const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
-  C10_CUDA_CHECK(cudaMemsetAsync(device_memory, 0, bytes, side_stream_));
-  C10_CUDA_CHECK(cudaStreamSynchronize(side_stream_));
+  cudaStream_t stream = shelves_[device].side_stream;
+  C10_CUDA_CHECK(cudaMemsetAsync(memory, 0, bytes, stream));
+  C10_CUDA_CHECK(cudaStreamSynchronize(stream));
 }
 
 }  // namespace surefoot::backend

@@ -1,4 +1,4 @@
-// The memory behind fault slots.
+// Fault slots, and the memory behind them.
 #pragma once
 
 #include <c10/core/Device.h>
@@ -6,8 +6,11 @@
 
 #include <atomic>
 #include <deque>
+#include <map>
+#include <mutex>
 #include <vector>
 
+#include "backend/faults/fault.h"
 #include "kernels/common/fault.h"
 
 namespace surefoot::backend {
@@ -15,43 +18,60 @@ namespace surefoot::backend {
 struct Slot {
   kernels::FaultSlot channel;
   cudaEvent_t finished;  // recorded behind a deferred call's kernels
+  c10::DeviceIndex device;
+
+  // The call that holds the slot.
+  Suspect suspect;
+  uint64_t thread = 0;  // that answers for it
+  uint64_t serial = 0;  // ascends from 1 with each deferred call of the process
 
   bool is_raised() const {
     return std::atomic_ref(channel.report->raised).load(std::memory_order_acquire) != 0;
   }
 };
 
-// Zeroed host memory that every device reaches at the same address. Never freed.
-void* allocate_mapped(size_t bytes);
+bool has_happened(cudaEvent_t event);
 
-// One device's slots. Nothing is ever freed, so a graph may hold a slot for good and teardown has
-// nothing to do. Not thread-safe. Every function may be called while a stream is being captured.
+// Every device's slots, and the alarm that they share. Nothing is ever freed, so a graph may hold a
+// slot for good. Thread-safe, and usable while a stream is being captured.
 class SlotPool {
  public:
-  SlotPool(c10::DeviceIndex device, uint32_t* alarm) : device_(device), alarm_(alarm) {}
+  // Calls `on_first_use` once, when CUDA is up and before any slot exists.
+  explicit SlotPool(void (*on_first_use)()) : on_first_use_(on_first_use) {}
 
-  bool is_exhausted() const { return free_.empty(); }
+  bool is_in_use() const { return alarm_.load(std::memory_order_acquire) != nullptr; }
 
-  // Grows the pool if it is exhausted.
-  Slot* take();
-
-  // Makes a slot innocent again. No kernel may still be using it.
-  void wipe(Slot* slot);
-
-  void give_back(Slot* slot) {
-    wipe(slot);
-    free_.push_back(slot);
+  bool is_alarmed() const {
+    uint32_t* alarm = alarm_.load(std::memory_order_acquire);
+    return alarm != nullptr && std::atomic_ref(*alarm).load(std::memory_order_relaxed) != 0;
   }
 
- private:
-  void grow();
-  void zero(void* device_memory, size_t bytes);
+  void set_alarm(bool on) { std::atomic_ref(*alarm_.load()).store(on ? 1 : 0); }
 
-  c10::DeviceIndex device_;
-  uint32_t* alarm_;
-  cudaStream_t side_stream_ = nullptr;  // never captured, and never behind the user's work
+  // Adds new slots to `slots`, until it has `count`.
+  void top_up(c10::DeviceIndex device, std::vector<Slot*>& slots, size_t count);
+
+  // Makes a slot that has reported innocent again. No kernel may still be using it.
+  void wipe(Slot& slot);
+
+  // The same for a slot in a graph, which may be replaying. The graph clears its own verdict.
+  void rearm(Slot& slot);
+
+ private:
+  struct Shelf {
+    cudaStream_t side_stream = nullptr;  // never captured, and never behind the user's work
+    std::vector<Slot*> unused;
+  };
+
+  void restock(c10::DeviceIndex device);
+  void clear(Slot& slot, void* latch_part, size_t bytes);
+  void zero(c10::DeviceIndex device, void* memory, size_t bytes);
+
+  void (*on_first_use_)();
+  std::atomic<uint32_t*> alarm_{nullptr};
+  std::mutex mutex_;
+  std::map<c10::DeviceIndex, Shelf> shelves_;
   std::deque<Slot> slots_;
-  std::vector<Slot*> free_;
 };
 
 }  // namespace surefoot::backend

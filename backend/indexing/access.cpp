@@ -48,7 +48,7 @@ Access::Access(Call& call, const Selection& selection, const Dense& dense, Write
   space_.table = address_of(selection.table, writes == Writes::kTable);
   if (dense.tensor.defined()) space_.dense = address_of(dense.tensor, writes == Writes::kDense);
 
-  c10::SmallVector<Tensor, 2> indices;
+  c10::SmallVector<Tensor, kUsualLists> indices;
   for (const Selection::List& list : selection.lists) {
     space_.steps[indices.size()] = list.bounds.size > 1 ? list.step * element : 0;
     indices.push_back(check_.add(list.index, list.bounds));

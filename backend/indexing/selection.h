@@ -22,7 +22,7 @@ struct Selection {
   Tensor table;
   c10::DimVector sizes;
   c10::DimVector table_strides;  // 0 along the axes that stand for indexed dimensions
-  c10::SmallVector<List, 1> lists;
+  c10::SmallVector<List, kUsualLists> lists;
   bool distinct = false;  // no element is named twice
 
   // Set if an earlier kernel of this call has checked what the trusted lists were made from.

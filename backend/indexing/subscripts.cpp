@@ -20,7 +20,7 @@ struct Subscript {
   bool is_mask;
 };
 
-using Subscripts = c10::SmallVector<Subscript, 2>;
+using Subscripts = c10::SmallVector<Subscript, kUsualLists>;
 
 // Empty if they are malformed.
 Subscripts place(const Tensor& table, const Indices& indices) {

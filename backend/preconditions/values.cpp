@@ -1,6 +1,5 @@
 #include <ATen/ops/aminmax.h>
 #include <ATen/ops/nonzero.h>
-#include <c10/cuda/CUDAGraphsC10Utils.h>
 
 #include <limits>
 
@@ -12,8 +11,7 @@ namespace {
 // Hands the call to stock, and says whether it can be checked first. The CPU's kernels throw.
 bool checks(Call& call, const Tensor& self) {
   call.leave_to_stock();
-  return !call.on_cpu() && self.numel() != 0 &&
-         c10::cuda::currentStreamCaptureStatusMayInitCtx() == c10::cuda::CaptureStatus::None;
+  return !call.on_cpu() && self.numel() != 0 && !is_capturing(call.stream());
 }
 
 template <class... Parts>

@@ -25,7 +25,8 @@ class FastDivisor {
   explicit FastDivisor(int64_t divisor) : divisor_(divisor) {
     if (divisor > kMaxNarrowOffset) return;
     shift_ = std::bit_width(divisor_ - 1);
-    multiplier_ = (((uint64_t{1} << shift_) - divisor_) << 32) / divisor_ + 1;
+    const uint64_t excess = (uint64_t{1} << shift_) - divisor_;
+    if (excess != 0) multiplier_ += (excess << 32) / divisor_;  // slow, and a plan has a dozen
   }
 
   SUREFOOT_HOST_DEVICE int64_t value() const { return static_cast<int64_t>(divisor_); }

@@ -7,7 +7,6 @@ from types import TracebackType
 
 from torch._compile import _disable_dynamo
 from torch.optim.optimizer import register_optimizer_step_pre_hook
-from torch.utils.hooks import RemovableHandle
 
 from _surefoot_autoload import Mode
 
@@ -24,7 +23,7 @@ def _setting_of(mode: Mode) -> int:
 
 
 @_disable_dynamo
-def _before_step(*_: object) -> None:
+def _settle_step() -> None:
     ops._settle_step()
 
 
@@ -34,16 +33,19 @@ class _StepBarrier:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holds = 0
-        self._hook: RemovableHandle | None = None
+        self._is_hooked = False
 
     def change(self, holds: int) -> None:
         with self._lock:
             self._holds += holds
-            if self._holds and self._hook is None:
-                self._hook = register_optimizer_step_pre_hook(_before_step)
-            elif not self._holds and self._hook is not None:
-                self._hook.remove()
-                self._hook = None
+            # The hook stays for good: another thread's step() may be iterating over the hooks.
+            if self._holds and not self._is_hooked:
+                register_optimizer_step_pre_hook(self._before_step)
+                self._is_hooked = True
+
+    def _before_step(self, *_: object) -> None:
+        if self._holds:
+            _settle_step()
 
 
 class _OuterSettings(threading.local):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import surefoot
 import surefoot_simulator
@@ -236,3 +237,53 @@ def test_a_fault_pending_at_exit_fails_the_process_but_not_a_forked_child():
     """)
     assert (result.returncode, result.stdout) == (1, "child 0\n")
     assert result.stderr.count("index 7 is out of bounds") == 1
+
+
+def test_a_process_that_captured_a_graph_exits_cleanly():
+    """A graph's slot is looked at by the exit handler, which must run while it is still mapped."""
+    result = run_python("""
+        import torch, surefoot
+        x, chosen = torch.zeros(3).cuda(), torch.tensor([2]).cuda()
+        with surefoot.guard(), torch.cuda.graph(torch.cuda.CUDAGraph()):
+            x[chosen]
+    """)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_strict_call_leaves_another_threads_capture_whole(x):
+    chosen, side, graph = index(4), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+
+    def look_up():
+        with torch.cuda.stream(side), surefoot.guard("strict"), served("aten::index"):
+            return x[chosen]
+
+    torch.cuda.synchronize()
+    with ThreadPoolExecutor(1) as pool:
+        kept = pool.submit(look_up).result()  # so that the allocator keeps a block for the stream
+        with torch.cuda.graph(graph):
+            doubled = x * 2
+            found = pool.submit(look_up).result()
+    graph.replay()
+    assert (kept.item(), found.item(), doubled[4].item()) == (4, 4, 8)
+
+
+def test_a_guard_may_end_while_another_thread_is_in_an_optimizer_step(x):
+    surefoot.disable()
+    in_step, guard_ended = threading.Event(), threading.Event()
+
+    def pause(*_):
+        in_step.set()
+        guard_ended.wait()
+
+    hooks = [register_optimizer_step_pre_hook(hook) for hook in (pause, lambda *_: None)]
+    optimizer = torch.optim.SGD([x.requires_grad_()], lr=1)
+    x.grad = torch.ones_like(x)
+    with ThreadPoolExecutor(1) as pool:
+        with surefoot.guard("deferred"):
+            step = pool.submit(optimizer.step)
+            in_step.wait()
+        guard_ended.set()
+    for hook in hooks:
+        hook.remove()
+    step.result()
+    assert x[0].item() == -1

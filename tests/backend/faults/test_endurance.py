@@ -1,4 +1,5 @@
 import os
+import threading
 from pathlib import Path
 
 import pytest
@@ -49,3 +50,20 @@ def test_running_out_of_scratch_leaves_the_output_untouched(mode):
     assert out.cpu().eq(1).all()
     with served("aten::index_add"), surefoot.guard(mode):
         assert not torch.index_add(x, 0, index[:2], source[:2], out=out).cpu().any()
+
+
+def test_threads_that_come_and_go_reuse_their_slots():
+    """DataParallel starts new threads for every step."""
+    x, good = torch.zeros(3).cuda(), torch.tensor([2]).cuda()
+
+    def run_threads(count):
+        for _ in range(count):
+            thread = threading.Thread(target=surefoot.guard("deferred")(lambda: x[good]))
+            thread.start()
+            thread.join()
+
+    run_threads(100)
+    host = resident_bytes()
+    with served("aten::index"):
+        run_threads(1000)
+    assert resident_bytes() - host < 2**21

@@ -94,6 +94,17 @@ def test_call_sites_can_be_switched_off():
     assert "called at" not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("file", "shown"),
+    [("/a/" + "é" * 400 + ".py", "/a/" + "é" * 400 + ".py:2"), ("/a/\udcff.py", "not UTF-8>:2")],
+    ids=["long", "undecodable"],
+)
+def test_a_call_site_may_have_any_file_name(file, shown):
+    code = compile("\nF.embedding(i, x)", file, "exec")
+    names = {"F": F, "x": torch.zeros(3, 2).cuda(), "i": torch.tensor([3]).cuda()}
+    assert shown in str(fault_of(lambda: exec(code, names)))
+
+
 def test_data_on_two_devices_is_refused(enabled):
     target = torch.zeros(3).cuda()
     with pytest.raises(RuntimeError, match=r"same device.*cuda:0 and cpu.*index_add_"):

@@ -1,0 +1,27 @@
+// Reads the calling thread's Python stack, if it has one.
+#pragma once
+
+#include <c10/util/SmallVector.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace surefoot::backend {
+
+// Holds no Python object, and for a usual path no memory from the heap.
+struct SourceLine {
+  c10::SmallVector<char, 224> path;  // empty if the line is unknown
+  int number = 0;
+
+  std::string_view file() const { return {path.data(), path.size()}; }
+};
+
+// The innermost frame outside the libraries. Takes the GIL, so never call it under a lock. Unknown
+// in a thread that Python does not run, and if SUREFOOT_CALL_SITES is 0.
+SourceLine user_line();
+
+// Frames under these folders are passed over. Set once, when the Python package is imported.
+void set_library_folders(std::vector<std::string> folders);
+
+}  // namespace surefoot::backend

@@ -13,18 +13,49 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def programs_of(page):
-    """The Python blocks that stand alone, which start by importing what is installed."""
-    return re.findall(r"```python\n(import (?!Minkowski).*?)```", page.read_text(), re.DOTALL)
+# What a page leaves to its reader goes before its examples, and a look at their results after.
+READERS_PARTS = {
+    "sparse-pooling.md": (
+        """
+import sys, types, torch, surefoot
+def sparse_tensor(features, coordinate_map_key=None, coordinate_manager=None):
+    keys = dict(coordinate_map_key=coordinate_map_key, coordinate_manager=coordinate_manager)
+    return types.SimpleNamespace(F=features, C=coordinates, **keys)
+sys.modules["MinkowskiEngine"] = types.SimpleNamespace(SparseTensor=sparse_tensor)
+coordinates = torch.tensor([[row >= 37, row, 0, 0] for row in range(138)], dtype=torch.int32).cuda()
+x, batch_size = sparse_tensor(torch.randn(138, 32).cuda()), 2
+model = surefoot.nn.SegmentInstanceNorm(32)
+torch.save({"weight": torch.full((1, 32), 2.0), "bias": torch.zeros(1, 32)}, "checkpoint.pth")
+""",
+        """
+adapted = ME.MinkowskiInstanceNorm(32).cuda()(sparse_tensor(features))
+torch.testing.assert_close(adapted.F, normed)
+torch.testing.assert_close(pooled[0], features[:2].mean(0))
+assert model.weight.eq(2).all()
+""",
+    )
+}
 
 
-@pytest.mark.parametrize("page", filter(programs_of, PAGES), ids=lambda page: page.name)
-def test_examples_run(page):
-    program = "\n".join(programs_of(page))
-    result = run_python(program)
+def blocks_of(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [*filter(blocks_of, PAGES)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path):
+    before, after = READERS_PARTS.get(page.name, ("", ""))
+    program = "\n".join([before, *blocks_of(page), after])
+    result = run_python(program, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     for promised in re.findall(r"print\(.*\)  # (.*)", program):
         assert promised in result.stdout
+
+
+def test_the_op_in_the_guide_is_the_one_in_the_source():
+    (block,) = blocks_of(ROOT / "docs/architecture.md", "cpp")
+    body, binding = block.split("\n\n")
+    assert body in (ROOT / "backend/indexing/reads.cpp").read_text()
+    assert binding in (ROOT / "registration/indexing_reads.cpp").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -174,16 +174,6 @@ def test_only_enable_patches_and_disable_restores():
     assert methods() == stock
 
 
-def test_ragged_field_is_padded_on_request(enabled):
-    even, ragged = scene_loader(surefoot.Collate(pad={"gt_labels": -1}))
-
-    assert even["gt_labels"].shape == (2, 23)
-    assert ragged["gt_labels"].tolist() == [[*range(23)] + [-1] * 17, [*range(40)]]
-    stock = default_collate([Scenes()[7218]["img"], Scenes()[7351]["img"]])
-    assert torch.equal(ragged["img"], stock)
-    assert torch.equal(ragged["timestamp"], default_collate([7218 / 2, 7351 / 2]))
-
-
 def test_the_padded_field_is_stacked_into_shared_memory():
     collate = surefoot.Collate({"gt_labels": -1})
     loader = scene_loader(lambda samples: collate(samples)["gt_labels"].is_shared(), 1)

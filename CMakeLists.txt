@@ -3,6 +3,7 @@ project(Surefoot VERSION 0.1.0 LANGUAGES CXX)
 
 option(SUREFOOT_BUILD_TESTS "Build the tests and the benchmark" OFF)
 option(SUREFOOT_BUILD_SIMULATOR "Build the CUDA simulator" OFF)
+option(SUREFOOT_SANITIZE "Build the planners and the backend with ASan and UBSan" OFF)
 option(SUREFOOT_WERROR "Treat warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -44,6 +45,12 @@ target_link_libraries(surefoot_kernels PUBLIC CUDA::cudart)
 target_compile_definitions(surefoot_kernels PRIVATE THRUST_CUB_WRAPPED_NAMESPACE=surefoot)
 target_compile_options(surefoot_kernels PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=-warn-spills,-warn-lmem-usage>")
+if(SUREFOOT_SANITIZE) # passes on to whatever links the kernels. vptr needs torch's hidden type info.
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr)
+  target_compile_options(surefoot_kernels PUBLIC
+    "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-fno-sanitize-recover=all;-D_GLIBCXX_ASSERTIONS;-O1;-g1>")
+  target_link_options(surefoot_kernels PUBLIC ${sanitizers})
+endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS backend/*.cpp registration/*.cpp)
 add_library(surefoot_core SHARED ${core_sources})

@@ -12,6 +12,7 @@ import sys
 from .bench import bench
 from .gpu import carry, gpu
 from .lint import lint
+from .sanitize import sanitize
 from .shell import ROOT
 from .testing import test
 from .workspace import Workspace, default_workspace, machine_workspace, pypi_workspace
@@ -40,6 +41,7 @@ def run_lint(workspace: Workspace, arguments: list[str]) -> None:
 COMMANDS = {
     "run": (run_script, "[script.py [args]]", "run a script with Surefoot on (default: a tour)"),
     "test": (test, "[pytest args]", "run every test, or only pytest with these arguments"),
+    "sanitize": (sanitize, "[pytest args]", "test the host code under ASan and UBSan"),
     "bench": (bench, "[filter] [--docs]", "compare with stock: times on a GPU, or else counts"),
     "lint": (run_lint, "[--fix] [paths]", "check formatting, style and types, or only reformat"),
     "gpu": (
@@ -67,7 +69,7 @@ def main() -> None:
     parser.add_argument("command", choices=COMMANDS, metavar="command", help="see below")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the command's own")
     options = parser.parse_args()
-    if options.torch and options.command in {"gpu", "carry", "lint"}:
+    if options.torch and options.command in {"gpu", "carry", "lint", "sanitize"}:
         parser.error(f"{options.command} does not take --torch")
     if options.command == "gpu":
         workspace = machine_workspace()

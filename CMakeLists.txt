@@ -45,6 +45,13 @@ target_link_libraries(surefoot_kernels PUBLIC CUDA::cudart)
 target_compile_definitions(surefoot_kernels PRIVATE THRUST_CUB_WRAPPED_NAMESPACE=surefoot)
 target_compile_options(surefoot_kernels PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=-warn-spills,-warn-lmem-usage>")
+# Plans are a kilobyte or two. GCC clears and copies that much with `rep`, which is slow to start.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mstringop-strategy=libcall SUREFOOT_HAS_STRINGOP_STRATEGY)
+if(SUREFOOT_HAS_STRINGOP_STRATEGY)
+  target_compile_options(surefoot_kernels PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:-mstringop-strategy=libcall>")
+endif()
 if(SUREFOOT_SANITIZE) # passes on to whatever links the kernels. vptr needs torch's hidden type info.
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize=vptr)
   target_compile_options(surefoot_kernels PUBLIC

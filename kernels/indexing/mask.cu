@@ -9,10 +9,19 @@ namespace {
 
 template <class Position>
 cudaError_t select(const MaskScan& scan, void* scratch, size_t& bytes, cudaStream_t stream) {
-  return cub::DeviceSelect::Flagged(scratch, bytes, thrust::counting_iterator<Position>(0),
-                                    reinterpret_cast<const uint8_t*>(scan.mask),
-                                    reinterpret_cast<Position*>(scan.positions), scan.count,
-                                    scan.size, stream);
+  const thrust::counting_iterator<Position> all(0);
+  const auto* flags = reinterpret_cast<const uint8_t*>(scan.mask);
+  auto* positions = reinterpret_cast<Position*>(scan.positions);
+#if CUB_VERSION >= 200800
+  return cub::DeviceSelect::Flagged(scratch, bytes, all, flags, positions, scan.count, scan.size,
+                                    stream);
+#else  // Up to CUDA 12.8, Flagged would narrow the size to an int.
+  using Select = cub::DispatchSelectIf<thrust::counting_iterator<Position>, const uint8_t*,
+                                       Position*, int64_t*, cub::NullType, cub::NullType, Position,
+                                       /*KEEP_REJECTS=*/false>;
+  return Select::Dispatch(scratch, bytes, all, flags, positions, scan.count, {}, {},
+                          static_cast<Position>(scan.size), stream);
+#endif
 }
 
 cudaError_t run(const MaskScan& scan, void* scratch, size_t& bytes, cudaStream_t stream) {

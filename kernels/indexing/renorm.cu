@@ -22,7 +22,7 @@ __device__ __forceinline__ Accumulator<T> norm_of(const Renorm& plan, int64_t ro
         if (p == 1 || takes_max) return size;
         return p == 2 ? size * size : pow(size, p);
       },
-      [&](Acc a, Acc b) { return takes_max ? fmax(a, b) : a + b; });
+      [&](Acc a, Acc b) { return takes_max ? (a > b || isnan(a) ? a : b) : a + b; });
   if (p == 0 || p == 1 || takes_max) return total;
   return p == 2 ? sqrt(total) : pow(total, 1 / p);
 }

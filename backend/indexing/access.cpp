@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "backend/indexing/aliasing.h"
+
 namespace surefoot::backend {
 namespace {
 
@@ -37,28 +39,41 @@ Dense Dense::unflattened(const Tensor& tensor, at::IntArrayRef shape) {
   return dense;
 }
 
+Tensor Dense::over(at::IntArrayRef sizes) const {
+  c10::DimVector all = strides;
+  all.insert(all.begin(), sizes.size() - strides.size(), 0);
+  return tensor.as_strided(sizes, all);
+}
+
 Access::Access(Call& call, const Selection& selection, const Dense& dense, Writes writes)
     : call_(call),
       selection_(selection),
+      dense_(dense),
       check_(selection.table),
       plannable_(selection.lists.size() <= kernels::kMaxIndexLists) {
   if (!plannable_) return;
+  const Tensor& written = writes == Writes::kTable ? selection.table : dense.tensor;
+  if (writes == Writes::kTable && !selection.is_empty() && may_overlap(written, dense.tensor)) {
+    dense_ = snapshot(call, dense.over(selection.sizes));
+  }
   const int64_t element = selection.table.element_size();
   space_.element_bytes = static_cast<int>(element);
   space_.table = address_of(selection.table, writes == Writes::kTable);
-  if (dense.tensor.defined()) space_.dense = address_of(dense.tensor, writes == Writes::kDense);
+  if (dense_.tensor.defined()) space_.dense = address_of(dense_.tensor, writes == Writes::kDense);
 
   c10::SmallVector<Tensor, kUsualLists> indices;
   for (const Selection::List& list : selection.lists) {
     space_.steps[indices.size()] = list.bounds.size > 1 ? list.step * element : 0;
-    indices.push_back(check_.add(list.index, list.bounds));
+    indices.push_back(may_overlap(written, list.index)
+                          ? check_.add(Index(snapshot(call, list.index)), list.bounds)
+                          : check_.add(list.index, list.bounds));
   }
   space_.lists = check_.lists();
 
-  const int64_t first_dense_axis = selection.rank() - static_cast<int64_t>(dense.strides.size());
+  const int64_t first_dense_axis = selection.rank() - static_cast<int64_t>(dense_.strides.size());
   for (int64_t d = 0; d < selection.rank() && !selection.is_empty(); ++d) {
     kernels::Axis axis{selection.sizes[d], 0, selection.table_strides[d] * element, {}};
-    if (d >= first_dense_axis) axis.dense = dense.strides[d - first_dense_axis] * element;
+    if (d >= first_dense_axis) axis.dense = dense_.strides[d - first_dense_axis] * element;
     for (size_t k = 0; k < indices.size(); ++k) {
       axis.index[k] = broadcast_stride(indices[k], d, selection.lists[k].end_axis);
     }

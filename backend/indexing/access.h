@@ -16,6 +16,9 @@ struct Dense {
   // Contiguous in `shape`, but with `tensor`'s own stride between elements. `tensor` is a vector.
   static Dense unflattened(const Tensor& tensor, at::IntArrayRef shape);
 
+  // The elements that pair with a selection of these sizes.
+  Tensor over(at::IntArrayRef sizes) const;
+
   Tensor tensor;
   c10::DimVector strides;  // for the last axes of the selection
 };
@@ -27,6 +30,7 @@ struct Guarded {
 
 enum class Writes : uint8_t { kDense, kTable };
 
+// Indices and values that share memory with what is written are read from copies.
 class Access {
  public:
   Access(Call& call, const Selection& selection, const Dense& dense, Writes writes);
@@ -39,6 +43,9 @@ class Access {
 
   const IndexCheck& check() const { return check_; }
 
+  // The storage that the space's dense side is in.
+  kernels::Readable dense_storage() const { return storage_of(dense_.tensor); }
+
   // Arranges the check that the call's form needs. A new tensor is checked as it is written. One
   // that the user holds is written only after every index has passed.
   Guarded guard();
@@ -46,6 +53,7 @@ class Access {
  private:
   Call& call_;
   const Selection& selection_;
+  Dense dense_;
   IndexCheck check_;
   kernels::IndexedSpace space_;
   bool plannable_;

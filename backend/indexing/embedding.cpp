@@ -12,7 +12,7 @@ void embedding(Call& call, const Tensor& weight, const Index& indices,
                const SymInt& /*padding_idx*/, bool /*scale_grad_by_freq*/, bool /*sparse*/) {
   if (weight.dim() != 2 || !is_integer_index(indices)) return call.decline();
   const Selection selection = token_rows(weight, indices);
-  require_no_overlap(call, weight, indices);
+  require_no_overlap(call);
   read(call, selection, call.set_output(0, selection.sizes, {}, weight.scalar_type()));
 }
 
@@ -20,6 +20,7 @@ void embedding_dense_backward(Call& call, const Tensor& grad_output, const Index
                               const SymInt& num_weights, const SymInt& padding_idx,
                               bool scale_grad_by_freq) {
   if (!is_integer_index(indices) || grad_output.dim() == 0) return call.leave_to_stock();
+  require_no_overlap(call);
   const at::ScalarType dtype = grad_output.scalar_type();
   const Tensor& output =
       call.set_output(0, {num_weights.expect_int(), grad_output.size(-1)}, {}, dtype);

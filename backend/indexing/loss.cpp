@@ -1,6 +1,7 @@
 #include <ATen/ops/nll_loss_backward_meta.h>
 #include <ATen/ops/nll_loss_forward_meta.h>
 
+#include "backend/indexing/aliasing.h"
 #include "backend/indexing/move.h"
 #include "backend/indexing/ops.h"
 #include "kernels/indexing/nll.h"
@@ -79,8 +80,9 @@ kernels::Loss plan_loss(Call& call, Access& access, const Selection& selection,
   return loss;
 }
 
-void forward(Call& call, const Tensor& scores, const Labels& labels) {
-  const Selection selection = labels.pick(scores);
+void forward(Call& call, const Tensor& scores, Labels labels) {
+  labels.weight = unshared(call, labels.weight);
+  const Selection selection = labels.pick(unshared(call, scores));
   if (call.on_cpu()) return check_and_leave_to_stock(call, selection);
   Access access(call, selection, call.output(0), Writes::kDense);
   kernels::LossForward plan{plan_loss(call, access, selection, labels, call.output(1)), nullptr};
@@ -92,8 +94,9 @@ void forward(Call& call, const Tensor& scores, const Labels& labels) {
   call.launch(plan, guarded.fault);
 }
 
-void backward(Call& call, const Tensor& grad_output, const Labels& labels,
-              const Tensor& total_weight) {
+void backward(Call& call, const Tensor& grad_output, Labels labels, Tensor total_weight) {
+  labels.weight = unshared(call, labels.weight);
+  total_weight = unshared(call, total_weight);
   const Tensor& grad_input = call.output();
   const Selection selection = labels.pick(grad_input);
   if (call.on_cpu() || grad_output.scalar_type() != grad_input.scalar_type() ||

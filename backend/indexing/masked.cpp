@@ -33,8 +33,8 @@ Selection rows_at(Call& call, const Tensor& table, int64_t mask_rank, const Inde
 
 void masked_select(Call& call, const Tensor& self, const Index& mask) {
   if (call.on_cpu() || mask.scalar_type() != at::kBool) return call.leave_to_stock();
-  require_no_overlap(call, self, mask);
   const auto [flags, table] = at::expand_outplace(mask, self);
+  require_no_overlap(call, *table, *flags);
   const Tensor rows = row_mask(*flags);
   const Selection selection = rows_at(call, *table, rows.dim(), true_positions(call, rows));
   const Tensor& output =
@@ -69,7 +69,8 @@ void masked_scatter(Call& call, const Tensor& self, const Index& mask, const Ten
   Selection selection = rows_at(call, output, rows.dim(), positions);
   const Tensor values = contiguous(call, source).view({-1});
   selection.verdict = call.check_first(check);
-  overwrite(call, initial, selection, Dense::unflattened(values, selection.sizes));
+  overwrite(call, initial_values(call, initial), selection,
+            Dense::unflattened(values, selection.sizes));
 }
 
 // Stock's kernel is safe and at the memory limit. These are bound only for the device mix rule, on

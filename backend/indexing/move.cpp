@@ -1,5 +1,6 @@
 #include "backend/indexing/move.h"
 
+#include "backend/indexing/aliasing.h"
 #include "kernels/indexing/launch.h"
 
 namespace surefoot::backend {
@@ -19,7 +20,12 @@ Pattern poison_for(const Tensor& table) {
 
 void read(Call& call, const Selection& selection, const Dense& output) {
   if (settles_without_kernels(call, selection)) return;
-  Access access(call, selection, output, Writes::kDense);
+  // The result is staged if it would overwrite the table, which may be far larger.
+  std::optional<Dense> staged;
+  if (may_overlap(output.tensor, selection.table)) {
+    staged = call.empty(selection.sizes, selection.table.scalar_type());
+  }
+  Access access(call, selection, staged ? *staged : output, Writes::kDense);
   if (!access.is_plannable()) return check_and_leave_to_stock(call, selection);
   auto plan = kernels::plan_move(access.space(), Direction::kRead, storage_of(selection.table),
                                  poison_for(selection.table));
@@ -28,6 +34,7 @@ void read(Call& call, const Selection& selection, const Dense& output) {
   const Guarded guarded = access.guard();
   plan->gate = guarded.gate;
   call.launch(*plan, guarded.fault);
+  if (staged) assign(call, output.over(selection.sizes), staged->tensor, guarded);
 }
 
 Store::Store(Call& call, const Selection& selection, const Dense& values)
@@ -36,7 +43,9 @@ Store::Store(Call& call, const Selection& selection, const Dense& values)
   if (!access_.is_plannable()) return;
   const Tensor& source = values.tensor;
   const Pattern pattern = source.is_cpu() ? pattern_of(source) : Pattern{};
-  plan_ = kernels::plan_move(access_.space(), Direction::kWrite, storage_of(source), pattern);
+  const kernels::Readable readable =
+      source.is_cpu() ? kernels::Readable{} : access_.dense_storage();
+  plan_ = kernels::plan_move(access_.space(), Direction::kWrite, readable, pattern);
 }
 
 void Store::launch(const Guarded& guarded) {
@@ -51,8 +60,9 @@ void assign(Call& call, const Tensor& target, const Tensor& values, const Guarde
   Store store(call, everything, values);
   if (store.is_planned()) return store.launch(guarded);
   // Too many axes for one launch, so take the outermost one apart.
+  const Tensor source = may_overlap(target, values) ? snapshot(call, values) : values;
   for (int64_t i = 0; i < target.size(0); ++i) {
-    assign(call, target.select(0, i), values.dim() == 0 ? values : values.select(0, i), guarded);
+    assign(call, target.select(0, i), source.dim() == 0 ? source : source.select(0, i), guarded);
   }
 }
 

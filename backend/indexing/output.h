@@ -4,7 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
-#include "backend/call.h"
+#include "backend/indexing/aliasing.h"
 
 namespace surefoot::backend {
 
@@ -16,9 +16,22 @@ void require_no_overlap(const Call& call, const Inputs&... inputs) {
   (at::assert_no_overlap(call.output(), inputs), ...);
 }
 
+// Stock generates the out= form of some ops: it runs the functional one, and copies the result. So
+// there `out` may be any of the inputs.
+template <class... Inputs>
+void require_no_overlap_in_place(const Call& call, const Inputs&... inputs) {
+  if (call.form() == Form::kInPlace) (at::assert_no_overlap(call.output(), inputs), ...);
+}
+
+// What the output of such an op starts from.
+inline Tensor initial_values(Call& call, const Tensor& self) {
+  return self.is_same(call.output()) ? self : unshared(call, self);
+}
+
 // The output of an op that stock writes as clone(), then the in-place op.
 inline const Tensor& output_like(Call& call, const Tensor& self) {
   if (call.form() == Form::kInPlace) return call.output();
+  require_no_overlap(call);
   if (self.is_non_overlapping_and_dense()) {
     return call.set_output(0, self.sizes(), self.strides(), self.scalar_type());
   }

@@ -24,8 +24,8 @@ void fill_slices(Call& call, const Tensor& self, int64_t dim, const Index& index
                  const Tensor& value) {
   const Tensor& output = output_like(call, self);
   warn_if_expanded(call);
-  at::assert_no_overlap(output, index);
-  overwrite(call, self, slices(output, dim, index, Negatives::kWrap), value);
+  require_no_overlap_in_place(call, index);
+  overwrite(call, initial_values(call, self), slices(output, dim, index, Negatives::kWrap), value);
 }
 
 bool can_fill(const Tensor& self, const Index& index, bool value_is_complex) {
@@ -42,11 +42,13 @@ void index_put(Call& call, const Tensor& self, const Indices& indices, const Val
   if (!accumulate && values.numel() == 1 && !call.on_cpu() && (values.is_cpu() || has_own_type)) {
     if (const std::optional<Selection> masked = where_masked(output, indices)) {
       warn_if_expanded(call);
-      at::assert_no_partial_overlap(output, masked->lists.front().index);
-      at::assert_no_overlap(output, values);
+      if (call.form() == Form::kInPlace) {
+        at::assert_no_partial_overlap(output, masked->lists.front().index);
+      }
+      require_no_overlap_in_place(call, values);
       const Tensor value = has_own_type ? within_reach(call, values).squeeze()
                                         : constant(values.item(), self.scalar_type());
-      return overwrite(call, self, *masked, value);
+      return overwrite(call, initial_values(call, self), *masked, value);
     }
   }
 
@@ -56,12 +58,14 @@ void index_put(Call& call, const Tensor& self, const Indices& indices, const Val
     return check_and_leave_to_stock(call, *selection);
   }
   warn_if_expanded(call);
-  at::assert_no_overlap(output, values);
-  for (const Selection::List& list : selection->lists) at::assert_no_overlap(output, list.index);
+  require_no_overlap_in_place(call, values);
+  for (const Selection::List& list : selection->lists)
+    require_no_overlap_in_place(call, list.index);
+  const Tensor initial = initial_values(call, self);
   if (accumulate) {
-    reduce_into(call, self, *selection, within_reach(call, values), {}, Order::kFixed);
+    reduce_into(call, initial, *selection, within_reach(call, values), {}, Order::kFixed);
   } else {
-    overwrite(call, self, *selection, within_reach(call, values));
+    overwrite(call, initial, *selection, within_reach(call, values));
   }
 }
 
@@ -79,9 +83,8 @@ void index_fill(Call& call, const Tensor& self, int64_t dim, const Index& index,
 void index_fill_tensor(Call& call, const Tensor& self, int64_t dim, const Index& index,
                        const Value& value) {
   if (value.dim() != 0 || !can_fill(self, index, value.is_complex())) return call.leave_to_stock();
-  // Stock always fetches the value. That wait is only needed to convert it, or if it may change.
-  const bool is_usable = value.scalar_type() == self.scalar_type() &&
-                         (call.form() == Form::kFunctional || !value.is_alias_of(call.output()));
+  // Stock always fetches the value. That wait is only needed to convert it.
+  const bool is_usable = value.scalar_type() == self.scalar_type();
   fill_slices(call, self, dim, index,
               is_usable ? within_reach(call, value) : constant(value.item(), self.scalar_type()));
 }
@@ -92,11 +95,13 @@ void put(Call& call, const Tensor& self, const Index& index, const Tensor& sourc
       source.numel() != index.numel()) {
     return call.leave_to_stock();
   }
-  require_no_overlap(call, index, source);
+  require_no_overlap(call);
+  require_no_overlap_in_place(call, index, source);
   const Selection selection = flat(call, output_like(call, self), index);
   const Tensor values = source.reshape(index.sizes());
-  accumulate ? reduce_into(call, self, selection, values, {})
-             : overwrite(call, self, selection, values);
+  const Tensor initial = initial_values(call, self);
+  accumulate ? reduce_into(call, initial, selection, values, {})
+             : overwrite(call, initial, selection, values);
 }
 
 // Reached above autograd, so that the message names this op and not the scatter inside it.

@@ -75,7 +75,7 @@ void take_along_dim(Call& call, const Tensor& self, const Index& indices,
     if (!selection->is_empty()) check_lists(call, *selection);
     return call.decline();
   }
-  require_no_overlap(call, self, indices);
+  require_no_overlap(call);  // stock checks only what it derives from the inputs
   read(call, *selection, call.set_output(0, selection->sizes, {}, self.scalar_type()));
   if (call.form() == Form::kOut && !call.output().is_inference()) {
     call.output().unsafeGetTensorImpl()->bump_version();

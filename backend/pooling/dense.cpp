@@ -13,6 +13,7 @@
 
 #include <algorithm>
 
+#include "backend/indexing/aliasing.h"
 #include "kernels/pooling/launch.h"
 
 namespace surefoot::backend {
@@ -49,16 +50,14 @@ std::array<int64_t, 5> five_strides(at::IntArrayRef strides, int rank) {
   return result;
 }
 
-// Pools `source` into the call's output, or spreads it there. Global pooling gives the geometry of
+// Pools `input` into the call's output, or spreads it there. Global pooling gives the geometry of
 // the output, which may lack the pooled dimensions.
-void run_pool(Call& call, Direction direction, const Windows& windows, const Tensor& source,
+void run_pool(Call& call, Direction direction, const Windows& windows, const Tensor& input,
               at::IntArrayRef target_sizes, at::IntArrayRef target_strides) {
   const Tensor& target = call.output();
   if (target.numel() == 0) return;
-  if (call.form() == Form::kOut) {
-    at::assert_no_internal_overlap(target);
-    at::assert_no_overlap(target, source);
-  }
+  if (call.form() == Form::kOut) at::assert_no_internal_overlap(target);
+  const Tensor source = unshared(call, input);
 
   const int rank = windows.rank;
   const int64_t leading = source.dim() - rank;

@@ -4,6 +4,7 @@
 #include <ATen/native/TensorShape.h>
 #include <ATen/ops/cat_meta.h>
 
+#include "backend/indexing/aliasing.h"
 #include "backend/stacking/join.h"
 #include "backend/stacking/mismatch.h"
 
@@ -58,7 +59,12 @@ void cat(Call& call, const at::ITensorListRef& tensors, int64_t dim) {
 
   dim = call.validate<at::meta::structured_cat>(tensors, dim).dim;
   if (!kernel_converts_all(tensors, call.output().scalar_type())) return call.leave_to_stock();
-  join(call, tensors, {.dim = dim, .inserts_dim = false});
+  const Placement placement{.dim = dim, .inserts_dim = false};
+  if (call.form() == Form::kFunctional) return join(call, tensors, placement);
+  std::vector<Tensor> inputs;
+  inputs.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) inputs.push_back(unshared(call, tensor));
+  join(call, inputs, placement);
 }
 
 void stack(Call& call, at::TensorList tensors, int64_t dim) {

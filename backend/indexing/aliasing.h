@@ -1,0 +1,21 @@
+// Inputs that share memory with what a call writes.
+//
+// Stock refuses the overlaps that it can prove, and so do we. It proves none where a tensor has
+// gaps or repeats, and its kernels then race. Ours read such an input from a copy.
+#pragma once
+
+#include "backend/call.h"
+
+namespace surefoot::backend {
+
+// Whether the bytes from the first element of one to its last meet those of the other.
+bool may_overlap(const Tensor& a, const Tensor& b);
+
+// A copy on the call's device. What is expanded stays so.
+Tensor snapshot(Call& call, const Tensor& tensor);
+
+// `input`, or a snapshot if writing the call's outputs, which must have their sizes, could change
+// it.
+Tensor unshared(Call& call, const Tensor& input);
+
+}  // namespace surefoot::backend

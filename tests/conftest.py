@@ -12,6 +12,12 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)  # the tensors are small, and the tests run in parallel
 
 
+def pytest_addoption(parser):
+    group = parser.getgroup("differential", "random calls (tests/differential)")
+    group.addoption("--cases", type=int, help="how many calls each test makes")
+    group.addoption("--seed", type=int, default=0, help="the first call's seed; the rest count up")
+
+
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)

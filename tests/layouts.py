@@ -1,14 +1,12 @@
-"""Tensors in any memory layout, for the tests of ops that only move data."""
+"""Tensors in any memory layout."""
 
 import torch
-from hypothesis import strategies as st
 
-from support import at_offset
+from support import at_offset, span_of
 
-REAL_DTYPES = [
-    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
-    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
-]
+INTEGER_DTYPES = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+FLOATING_DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+REAL_DTYPES = [torch.bool, *INTEGER_DTYPES, *FLOATING_DTYPES]
 ALL_DTYPES = [*REAL_DTYPES, torch.complex64, torch.complex128]
 
 
@@ -17,22 +15,55 @@ def values(shape, dtype=torch.float32):
         return torch.rand(shape) < 0.5
     if dtype.is_floating_point or dtype.is_complex:
         return torch.randn(shape, dtype=dtype)
-    return torch.randint(max(torch.iinfo(dtype).min, -(2**40)), 128, shape, dtype=dtype)
+    return torch.empty(shape, dtype=dtype).random_(torch.iinfo(dtype).min, None)
 
 
-@st.composite
-def laid_out(draw, shape, dtype):
-    """A CPU tensor at some offset: contiguous, or else permuted, sliced and expanded at random."""
-    order, odd = range(len(shape)), draw(st.booleans())
-    if odd and draw(st.booleans()):
-        order = draw(st.permutations(order))
+def random_strides(rng, shape, may_repeat=False):
+    """Contiguous, channels-last or permuted, often with gaps. `may_repeat` lets elements meet."""
+    order, style = list(range(len(shape))), rng.random()  # outermost first
+    if style < 0.25:
+        rng.shuffle(order)
+    elif style < 0.45 and len(shape) > 2:
+        order.append(order.pop(1))
+    has_gaps, has_repeats = rng.random() < 0.35, may_repeat and rng.random() < 0.25
     strides, span = [0] * len(shape), 1
     for dim in reversed(order):
-        step = draw(st.sampled_from([1, 1, 1, 2, 0])) if odd else 1
-        strides[dim] = span * step
-        span += strides[dim] * max(shape[dim] - 1, 0) + (draw(st.integers(0, 1)) if odd else 0)
-    offset = draw(st.sampled_from([0, 0, 1, 2, 5]))
-    return values([offset + span], dtype).as_strided(shape, strides, offset)
+        stride = span
+        if has_gaps:
+            stride = rng.choice([span, span, span, span + 1, 2 * span, -(-span // 16) * 16])
+        if has_repeats:
+            stride = rng.choice([stride, stride, 0, 0, rng.randint(1, span)])
+        strides[dim] = stride
+        span = max(span + stride * (shape[dim] - 1), stride * shape[dim], 1)
+    return strides
+
+
+def poisoned(count, dtype):
+    """NaN in every floating type, and out of bounds as an index."""
+    pairs = torch.full([(count * dtype.itemsize + 1) // 2], 0x7FF7, dtype=torch.int16)
+    return pairs.view(torch.uint8)[: count * dtype.itemsize].view(dtype)
+
+
+def noise(count, dtype):
+    return torch.empty(count * dtype.itemsize, dtype=torch.uint8).random_().view(dtype)
+
+
+def placed(tensor, storage, strides, offset):
+    """A view of `storage`, filled from `tensor`. Where elements meet, one of their values stays."""
+    view = storage.as_strided(tensor.shape, strides, offset)
+    if 0 not in strides:
+        return view.copy_(tensor)
+    distinct = tuple(slice(None if stride else 1) for stride in strides)
+    view[distinct] = tensor[distinct]
+    return view
+
+
+def laid_out(rng, tensor, may_repeat=False, filler=poisoned):
+    """`tensor` with random strides, at a random offset in a storage that is otherwise `filler`."""
+    strides = random_strides(rng, tensor.shape, may_repeat)
+    offset, tail = rng.choice([0, 0, 0, 1, 16, rng.randrange(16)]), rng.choice([0, 0, 1, 19])
+    count = max(offset + span_of(tensor.shape, strides) + tail, 1)
+    return placed(tensor, filler(count, tensor.dtype), strides, offset)
 
 
 def on_cuda(tensor):

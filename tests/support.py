@@ -20,13 +20,14 @@ def _calls(side):
 def served(*ops, stock=()):
     """Surefoot's kernels run each of `ops` in the block, and only `stock` is left to stock's.
 
-    An op is named as in `surefoot.stats()`, with or without its overload.
+    An op is named as in `surefoot.stats()`, with or without its overload. "a|b" is either.
     """
     ours_before, stock_before = _calls("surefoot"), _calls("stock")
     yield
     ours, theirs = _calls("surefoot") - ours_before, _calls("stock") - stock_before
+    names = {*ours, *(name.split(".")[0] for name in ours)}
     for op in ops:
-        assert any(op in (name, name.split(".")[0]) for name in ours), f"no {op} in {dict(ours)}"
+        assert names.intersection(op.split("|")), f"no {op} in {dict(ours)}"
     assert {name.split(".")[0] for name in theirs} == set(stock), f"stock ran {dict(theirs)}"
 
 
@@ -40,11 +41,17 @@ def determinism(required):
         torch.use_deterministic_algorithms(before)
 
 
+def span_of(shape, strides):
+    """The elements from a tensor's first to its last."""
+    if 0 in shape:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
 def at_offset(tensor, offset, device="cuda"):
     """A copy with the same strides, which starts `offset` elements into its storage."""
     tensor = tensor.detach()
-    shape = zip(tensor.shape, tensor.stride(), strict=True)
-    span = 1 + sum((size - 1) * stride for size, stride in shape) if tensor.numel() else 0
+    span = span_of(tensor.shape, tensor.stride())
     storage = torch.zeros(offset + span, dtype=tensor.dtype)
     storage[offset:] = tensor.as_strided([span], [1]).cpu()
     return storage.to(device).as_strided(tensor.shape, tensor.stride(), offset)

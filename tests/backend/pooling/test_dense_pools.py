@@ -6,17 +6,15 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from torch.testing._internal.common_methods_invocations import op_db
 
 import surefoot
+from layouts import FLOATING_DTYPES
 from support import at_offset, served
 from surefoot_simulator import shuffled
 
 aten = torch.ops.aten
-DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
-ALL_DTYPES = pytest.mark.parametrize("dtype", DTYPES, ids=str)
+ALL_DTYPES = pytest.mark.parametrize("dtype", FLOATING_DTYPES, ids=str)
 SLIDING = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
 ADAPTIVE = {1: F.adaptive_avg_pool1d, 2: F.adaptive_avg_pool2d, 3: F.adaptive_avg_pool3d}
 
@@ -29,18 +27,11 @@ def every_other(x):
     return torch.stack([x, x], -1)[..., 0]
 
 
-def channel_slice(x):
-    return torch.cat([x, x], 1)[:, : x.shape[1]]
-
-
 LAYOUTS = {
     "contiguous": torch.Tensor.contiguous,
     "channels_last": channels_last,
-    "channel_slice": channel_slice,
     "channels_last_slice": lambda x: channels_last(torch.cat([x, x], 1))[:, : x.shape[1]],
     "every_other": every_other,
-    "transposed": lambda x: x.mT.contiguous().mT,
-    "expanded": lambda x: x[..., :1].expand_as(x),
 }
 
 
@@ -72,7 +63,7 @@ def is_mean(node):
     )
 
 
-def check_pool(pool, x, offset=0, gradient_layout=None):
+def check_pool(pool, x, offset=0):
     exact = x.double().contiguous().requires_grad_()
     on_cuda = at_offset(x, offset).requires_grad_()
     expected = pool(exact)
@@ -81,7 +72,6 @@ def check_pool(pool, x, offset=0, gradient_layout=None):
     assert_rounded_once(actual, expected.detach())
 
     upstream = torch.empty_like(actual, device="cpu").normal_()
-    upstream = gradient_layout(upstream) if gradient_layout else upstream
     (reference,) = torch.autograd.grad(expected, exact, upstream.double())
     backward = partial(torch.autograd.grad, actual, on_cuda, at_offset(upstream, offset))
     (gradient,) = backward() if is_mean(actual.grad_fn) else assert_served_once(backward)
@@ -113,42 +103,6 @@ def test_opinfo_samples(op, offset, dtype):
         else:
             with surefoot.guard():
                 assert pool(sample.input.cuda()).shape == pool(sample.input.double()).shape
-
-
-@st.composite
-def random_pools(draw):
-    rank = draw(st.integers(1, 3))
-    sizes = [draw(st.integers(1, {1: 70, 2: 19, 3: 7}[rank])) for _ in range(rank)]
-    if draw(st.integers(0, 2)) == 0:
-        outputs = [draw(st.sampled_from([1, 1, 2, 3, 5, size, size + 3])) for size in sizes]
-        return partial(ADAPTIVE[rank], output_size=outputs), sizes
-    kernel = [draw(st.integers(1, min(size, 9))) for size in sizes]
-    options = {
-        "kernel_size": kernel,
-        "stride": [draw(st.integers(1, k + 1)) for k in kernel],
-        "padding": [draw(st.integers(0, k // 2)) for k in kernel],
-        "ceil_mode": draw(st.booleans()),
-        "count_include_pad": draw(st.booleans()),
-    }
-    if rank > 1:
-        options["divisor_override"] = draw(st.sampled_from([None, None, None, 3, -2]))
-    return partial(SLIDING[rank], **options), sizes
-
-
-@settings(max_examples=600)
-@given(
-    pool_and_sizes=random_pools(),
-    batch=st.sampled_from([(), (1,), (2,), (9,)]),
-    channels=st.sampled_from([1, 2, 3, 8, 10, 12, 17, 24]),
-    layout=st.sampled_from(list(LAYOUTS)),
-    gradient_layout=st.sampled_from([None, *LAYOUTS]),
-    dtype=st.sampled_from(DTYPES),
-    offset=st.integers(0, 8),
-)
-def test_random_windows(pool_and_sizes, batch, channels, layout, gradient_layout, dtype, offset):
-    pool, sizes = pool_and_sizes
-    x = LAYOUTS[layout](torch.randn(*batch, channels, *sizes).to(dtype))
-    check_pool(pool, x, offset, LAYOUTS.get(gradient_layout))
 
 
 def sliding(*arguments, **options):
@@ -264,14 +218,6 @@ def test_out_argument(call, layout):
     if layout == "every_other":
         between = out.as_strided([out.numel() - 1], [2], 2)
         assert not between.cpu().any()
-
-
-def test_out_argument_may_not_be_the_input(enabled):
-    before = torch.randn(2, 8, 6, 6)
-    x = before.cuda()
-    with pytest.raises(RuntimeError, match="single memory location"):
-        aten.avg_pool2d.out(x, [3], [1], [1], out=x)
-    assert torch.equal(x.cpu(), before)
 
 
 BAD_CALLS = {

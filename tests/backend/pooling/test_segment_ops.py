@@ -5,29 +5,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import surefoot
+from differential.rows.segments import plain_mean, plain_norm, plain_pool
 from support import assert_cuda_works, assert_mentions, at_offset, served
 from surefoot_simulator import counting, lazy, shuffled
 
-DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 DEVICES = pytest.mark.parametrize("device", ["cuda", "cpu"])
-
-
-def plain_mean(x, ids, segments):
-    sizes = torch.bincount(ids, minlength=segments).clamp(min=1)
-    return x.new_zeros(segments, x.shape[1]).index_add(0, ids, x) / sizes[:, None]
-
-
-def plain_pool(x, in_rows, out_rows, num_out):
-    return plain_mean(x[in_rows], out_rows, num_out)
-
-
-def plain_norm(x, ids, segments, weight=1, bias=0, eps=1e-8):
-    centred = x - plain_mean(x, ids, segments)[ids]
-    return centred / (plain_mean(centred**2, ids, segments) + eps).sqrt()[ids] * weight + bias
 
 
 PLAIN = {
@@ -51,10 +35,10 @@ def is_data(value):
     return torch.is_tensor(value) and value.is_floating_point()
 
 
-def moved(arguments, device, offset=0):
+def moved(arguments, device):
     """Each tensor on `device`, and a leaf that needs its gradient if it can have one."""
     return [
-        at_offset(value, offset, device).requires_grad_(is_data(value))
+        at_offset(value, 0, device).requires_grad_(is_data(value))
         if torch.is_tensor(value)
         else value
         for value in arguments
@@ -69,58 +53,21 @@ def assert_close(actual, exact):
     torch.testing.assert_close(actual.cpu().double(), exact, rtol=rtol, atol=error * scale)
 
 
-def check(name, arguments, device="cuda", offset=0, gradient_layout=torch.Tensor.contiguous):
+def check(name, arguments, device="cuda"):
     exact = moved([value.double() if is_data(value) else value for value in arguments], "cpu")
-    given = moved(arguments, device, offset)
+    given = moved(arguments, device)
     expected = PLAIN[name](*exact)
-    upstream = gradient_layout(torch.randn_like(expected).to(given[0].dtype))
+    upstream = torch.randn_like(expected).to(given[0].dtype)
     references = torch.autograd.grad(expected, [*filter(is_data, exact)], upstream.double())
 
     ran = served(f"surefoot::{name}", f"surefoot::{name}_backward")
     with ran if device == "cuda" else nullcontext():
         actual = getattr(surefoot, name)(*given)
-        gradients = torch.autograd.grad(
-            actual, [*filter(is_data, given)], at_offset(upstream, offset, device)
-        )
+        gradients = torch.autograd.grad(actual, [*filter(is_data, given)], upstream.to(device))
 
     assert actual.dtype == given[0].dtype
     for ours, reference in zip([actual, *gradients], [expected, *references], strict=True):
         assert_close(ours.detach(), reference.detach())
-
-
-LAYOUTS = {
-    "contiguous": torch.Tensor.contiguous,
-    "column_slice": lambda x: torch.cat([x, x], 1)[:, : x.shape[1]],
-    "transposed": lambda x: x.T.contiguous().T,
-    "expanded": lambda x: x[:, :1].expand_as(x),
-}
-ID_LAYOUTS = {
-    "shuffled": lambda ids: ids,
-    "sorted": lambda ids: ids.sort().values,
-    "first_column": lambda ids: torch.stack([ids] * 4, 1)[:, 0],
-    "broadcast": lambda ids: ids[:1].expand_as(ids),
-}
-
-
-@OPS
-@settings(max_examples=120)
-@given(
-    points=st.sampled_from([0, 1, 2, 7, 33, 130, 515, 1300]),
-    channels=st.sampled_from([0, 1, 3, 4, 8, 12, 17, 32, 70]),
-    segments=st.sampled_from([1, 2, 5, 33, 255, 256, 300]),
-    dtype=st.sampled_from(DTYPES),
-    id_dtype=st.sampled_from([torch.int32, torch.int64]),
-    layouts=st.tuples(*[st.sampled_from(list(LAYOUTS))] * 2),
-    id_layout=st.sampled_from(list(ID_LAYOUTS)),
-    offset=st.integers(0, 5),
-    device=st.sampled_from(["cuda", "cuda", "cuda", "cpu"]),
-)
-def test_random_batches(
-    name, points, channels, segments, dtype, id_dtype, layouts, id_layout, offset, device
-):
-    x = LAYOUTS[layouts[0]](torch.randn(points, channels).to(dtype))
-    ids = ID_LAYOUTS[id_layout](torch.randint(segments, (points,), dtype=id_dtype))
-    check(name, arguments_for(name, x, ids, segments), device, offset, LAYOUTS[layouts[1]])
 
 
 # The sizes of the segments. At 32 channels, a chunk is 512 rows.

@@ -3,12 +3,10 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import surefoot
 import surefoot_simulator
-from layouts import ALL_DTYPES, REAL_DTYPES, assert_same, laid_out, on_cuda, values
+from layouts import REAL_DTYPES, assert_same, on_cuda, values
 from opinfo import compare_with_cpu, op_infos
 from support import assert_cuda_works, assert_mentions, at_offset, run_python, served
 
@@ -32,31 +30,6 @@ def check(join, parts, dim, reaches=None):
 def test_opinfo(op, dtype, offset):
     with served("aten::stack" if op.name == "stack" else "aten::cat"):
         compare_with_cpu(op, dtype, offset, gradients=dtype == torch.float32)
-
-
-@settings(max_examples=400)
-@given(st.data())
-def test_any_rank_strides_offset_and_dtype(data):
-    join = data.draw(st.sampled_from([torch.cat, torch.stack]))
-    shape = data.draw(st.lists(st.integers(1, 4), min_size=join is torch.cat, max_size=5))
-    if shape:
-        shape[data.draw(st.integers(0, len(shape) - 1))] = data.draw(st.integers(0, 150))
-    dim = data.draw(st.integers(0, len(shape) - (join is torch.cat)))
-    dtypes = st.sampled_from(REAL_DTYPES)
-    if data.draw(st.integers(0, 3)):
-        dtypes = st.just(data.draw(st.sampled_from(ALL_DTYPES)))
-    parts = []
-    for _ in range(data.draw(st.integers(1, 4))):
-        own = list(shape)
-        if join is torch.cat:
-            own[dim] = data.draw(st.integers(0, 2 * shape[dim]))
-        parts.append(data.draw(laid_out(own, data.draw(dtypes))))
-
-    expected = join(parts, dim)
-    with surefoot.guard(), served():
-        before = surefoot.stats()
-        assert_same(join([on_cuda(part) for part in parts], dim), expected)
-        assert surefoot.stats() != before
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32])

@@ -2,14 +2,13 @@ from contextlib import nullcontext
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn.utils.rnn import pad_sequence
 
 import surefoot
 import surefoot_simulator
-from layouts import ALL_DTYPES, assert_same, laid_out, on_cuda, values
+from differential.rows.stacking import padded_by_hand
+from layouts import assert_same, on_cuda, values
 from support import assert_mentions, served
 
 DEVICES = ["cpu", "cuda"]
@@ -18,41 +17,6 @@ FORMS = [(batch_first, side) for batch_first in (True, False) for side in ("left
 
 def to(device, tensors):
     return [on_cuda(tensor) if device == "cuda" else tensor for tensor in tensors]
-
-
-def padded_by_hand(tensors, fill):
-    shape = [max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True)]
-    batch = torch.full([len(tensors), *shape], fill, dtype=tensors[0].dtype)
-    for i, tensor in enumerate(tensors):
-        batch[(i, *map(slice, tensor.shape))] = tensor
-    return batch
-
-
-@settings(max_examples=200)
-@given(st.data(), st.sampled_from(FORMS), st.sampled_from(ALL_DTYPES))
-def test_pad_sequence_in_any_layout(data, form, dtype):
-    trailing = data.draw(st.sampled_from([[], [], [1], [3], [2, 4], [77], [300], [0]]))
-    lengths = data.draw(st.lists(st.integers(0, 40), min_size=1, max_size=5))
-    sequences = [data.draw(laid_out([n, *trailing], dtype)) for n in lengths]
-    expected = pad_sequence(sequences, form[0], 3, form[1])
-    with surefoot.guard(), served("aten::pad_sequence"):
-        assert_same(pad_sequence(to("cuda", sequences), form[0], 3, form[1]), expected)
-
-
-@settings(max_examples=200)
-@given(st.data(), st.integers(0, 4), st.sampled_from(ALL_DTYPES))
-def test_pad_stack_is_ragged_in_any_dimensions(data, rank, dtype):
-    bounds = [4] * (rank - 1) + [200] * (rank > 0)
-    shapes = st.tuples(*(st.integers(0, bound) for bound in bounds))
-    shapes = data.draw(st.lists(shapes, min_size=1, max_size=4))
-    tensors = [data.draw(laid_out(shape, dtype)) for shape in shapes]
-    for device in DEVICES:
-        with served(*["surefoot::pad_stack"] * (device == "cuda")):
-            batch, sizes = surefoot.pad_stack(to(device, tensors), fill=3)
-        assert batch.device.type == device
-        assert_same(batch, padded_by_hand(tensors, 3))
-        assert (sizes.device.type, sizes.dtype) == ("cpu", torch.int64)
-        assert sizes.tolist() == [list(shape) for shape in shapes]
 
 
 @pytest.mark.parametrize("trailing", [[], [80]])
@@ -68,6 +32,13 @@ def test_one_launch_writes_each_sector_once(batch_first, side, trailing):
 def test_pad_stack_of_images_whose_axes_overflow_one_table():
     images = [values([2, 2 + i % 13, 2 + i // 13]) for i in range(150)]
     assert_same(surefoot.pad_stack(to("cuda", images), -1)[0], padded_by_hand(images, -1))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_pad_stack_gives_the_sizes_on_the_cpu(device):
+    batch, sizes = surefoot.pad_stack(to(device, [values([2, 0]), values([1, 3])]))
+    assert (batch.device.type, sizes.device.type) == (device, "cpu")
+    assert sizes.tolist() == [[2, 0], [1, 3]]
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,0 +1,53 @@
+"""What the table says about one op."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+
+ROWS = {}
+
+
+class Route(Enum):
+    """What `surefoot.stats()` must show for a call."""
+
+    OURS = auto()
+    STOCK = auto()  # stock's kernel, behind a check
+    PASSED_ON = auto()  # nothing
+
+
+@dataclass
+class Row:
+    # From a Draw to the arguments, in the order of the schema.
+    arguments: Callable
+    # The functional, in-place and out= forms.
+    overloads: tuple
+    # The right results, from the arguments. By default the first overload computes them.
+    reference: Callable | None = None
+    # Takes an overload and the arguments, if the op needs more than a plain call.
+    call: Callable | None = None
+    # If the op computes nothing, the reference keeps the dtype, and the results must equal it.
+    moves_only: bool = False
+    # For writes that may race: from a tensor that numbers the target's elements and the other
+    # arguments, to the number that each value is written to, and the values.
+    rivals: Callable | None = None
+    # Whether it may sort even when it need not be deterministic.
+    sorts: bool = False
+    # The error allowed beyond one rounding, in the accumulator's epsilons of the largest result.
+    slack: float = 16
+    # The device on which stock gives a new result the strides that ours must have.
+    strides_as_on: str | None = "cpu"
+    route: Route = Route.OURS
+    reaches: str | None = None  # its name in stats(), if that is not the overload's
+    has_cpu_kernel: bool = False
+    ours_only: bool = False
+
+
+def row(*overloads, **options):
+    """Adds the decorated function to the table, as the arguments of a row that takes its name."""
+
+    def add(arguments):
+        assert arguments.__name__ not in ROWS
+        ROWS[arguments.__name__] = Row(arguments, overloads, **options)
+        return arguments
+
+    return add

@@ -19,8 +19,7 @@ kernels::Dtype floating_dtype(const Tensor& tensor) {
 
 kernels::RowSource rows_of(const Tensor& matrix) {
   const int64_t bytes = matrix.element_size();
-  return {
-      {bytes_of(matrix), storage_of(matrix), matrix.stride(0) * bytes, matrix.stride(1) * bytes}};
+  return {{bytes_of(matrix), matrix.stride(0) * bytes, matrix.stride(1) * bytes}};
 }
 
 SegmentOperands::Affine affine_of(const Tensor& values, const Tensor& x) {

@@ -326,8 +326,10 @@ class ChunkReducer {
 };
 
 template <class T, int kVector, Pass kPass, Ops kOps, Layout kLayout = Layout::kPacked>
-__global__ __launch_bounds__(kMaxRunThreads, tight_half_occupancy(kMaxRunThreads)) void reduce_runs(
-    const __grid_constant__ RunsPlan plan, const FastDivisor tiles, FaultSlot gate) {
+__global__ __launch_bounds__(
+    kMaxRunThreads, resident_blocks(half_occupancy(kMaxRunThreads),
+                                    2)) void reduce_runs(const __grid_constant__ RunsPlan plan,
+                                                         const FastDivisor tiles, FaultSlot gate) {
   using Reducer = ChunkReducer<T, kVector, kPass, kOps, kLayout>;
   __shared__ typename Reducer::Heads heads;
   if (has_failed(gate)) return;  // an earlier kernel's verdict, so the whole block returns

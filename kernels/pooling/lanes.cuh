@@ -24,13 +24,21 @@ struct alignas(kLanes == 1 ? sizeof(Accumulator<T>) : kMaxWordBytes) Sums {
     for (int i = 0; i < kLanes; ++i) lane[i] += other.lane[i];
   }
 
-  // The mean of equal values is that value exactly. Half types can multiply by the reciprocal, as
-  // their final rounding hides its error.
+  // Half types take an approximate one, as their final rounding hides its error.
+  __device__ __forceinline__ static Value reciprocal(Value divisor) {
+    if constexpr (kIsHalfType<T>) {
+      return __fdividef(1, divisor);
+    } else {
+      return 1 / divisor;
+    }
+  }
+
+  // The mean of equal values is that value exactly.
   __device__ __forceinline__ void divide(Value divisor) {
     if constexpr (kIsHalfType<T>) {
-      const float reciprocal = __fdividef(1, divisor);
+      const float share = reciprocal(divisor);
 #pragma unroll
-      for (Value& value : lane) value *= reciprocal;
+      for (Value& value : lane) value *= share;
     } else {
 #pragma unroll
       for (Value& value : lane) value /= divisor;

@@ -1,6 +1,7 @@
 // How the segment kernels read ids, rows and statistics.
 #pragma once
 
+#include "kernels/common/occupancy.cuh"
 #include "kernels/pooling/lanes.cuh"
 #include "kernels/pooling/segment_plan.h"
 
@@ -8,18 +9,64 @@ namespace surefoot::kernels::inline pooling {
 
 // Entries `first`, `first + step` and so on of a one-dimensional list, each resolved to an index or
 // to kNoIndex. Positions past the end repeat the last entry, which also serves a broadcast list.
+template <int kCount>
 __device__ __forceinline__ void load_ids(const IndexList& list, int first, int step,
-                                         int (&ids)[kRowBatch], bool& bad) {
-  int64_t offsets[kRowBatch];
-  int64_t raw[kRowBatch];
+                                         int (&ids)[kCount], bool& bad) {
+  int64_t offsets[kCount];
+  int64_t raw[kCount];
 #pragma unroll
-  for (int i = 0; i < kRowBatch; ++i) {
+  for (int i = 0; i < kCount; ++i) {
     offsets[i] = min(first + i * step, static_cast<int>(list.entries) - 1) * list.strides[0];
   }
   list.load(offsets, raw);
 #pragma unroll
-  for (int i = 0; i < kRowBatch; ++i) ids[i] = static_cast<int>(list.resolve(raw[i], bad));
+  for (int i = 0; i < kCount; ++i) ids[i] = static_cast<int>(list.resolve(raw[i], bad));
 }
+
+// Eight lanes of two bytes at any even address, in five accesses that touch no other byte: three
+// aligned words, the last lane, and the lane that is left, which is the first or the seventh.
+template <class Byte>
+class SkewedLanes {
+ public:
+  __device__ __forceinline__ explicit SkewedLanes(Byte* address)
+      : address_(address), skew_(reinterpret_cast<uintptr_t>(address) & 2) {}
+
+  __device__ __forceinline__ uint4 load() const {
+    const uint32_t words[3] = {word(0), word(1), word(2)};
+    const uint32_t ends = __byte_perm(left(), last(), skew_ != 0 ? 0x1054 : 0x5410);
+    return {__funnelshift_l(ends, words[0], bits()), __funnelshift_l(words[0], words[1], bits()),
+            __funnelshift_l(words[1], words[2], bits()), __funnelshift_l(words[2], ends, bits())};
+  }
+
+  __device__ __forceinline__ void store(uint4 lanes) const {
+    word(0) = __funnelshift_r(lanes.x, lanes.y, bits());
+    word(1) = __funnelshift_r(lanes.y, lanes.z, bits());
+    word(2) = __funnelshift_r(lanes.z, lanes.w, bits());
+    left() = static_cast<uint16_t>(skew_ != 0 ? lanes.x : lanes.w);
+    last() = static_cast<uint16_t>(lanes.w >> 16);
+  }
+
+ private:
+  template <class T>
+  using Like = std::conditional_t<std::is_const_v<Byte>, const T, T>;
+
+  __device__ __forceinline__ unsigned bits() const { return 8 * skew_; }
+
+  __device__ __forceinline__ auto& word(int i) const {
+    return reinterpret_cast<Like<uint32_t>*>(address_ + skew_)[i];
+  }
+
+  __device__ __forceinline__ auto& left() const {
+    return *reinterpret_cast<Like<uint16_t>*>(address_ + (skew_ != 0 ? 0 : 12));
+  }
+
+  __device__ __forceinline__ auto& last() const {
+    return *reinterpret_cast<Like<uint16_t>*>(address_ + 14);
+  }
+
+  Byte* address_;
+  unsigned skew_;
+};
 
 // One thread's group of channels, in every matrix.
 template <class T, int kLaneCount>
@@ -34,35 +81,55 @@ class ChannelGroup {
   __device__ __forceinline__ ChannelGroup(const Channels& channels, int group)
       : channels_(channels), first_(min(group * kLanes, channels.count - kLanes)) {}
 
+  // Rows wait for their turn as whole words, or each lane of a half type would take a register.
   template <int kCount>
-  __device__ __forceinline__ void load(const RowSource& source, const int (&rows)[kCount],
-                                       Row (&packs)[kCount]) const {
+  struct Rows {
+    typename Row::Word words[kCount];
+
+    __device__ __forceinline__ Row operator[](int i) const { return Row::load(&words[i]); }
+  };
+
+  template <int kCount>
+  __device__ __forceinline__ Rows<kCount> load(const RowSource& source,
+                                               const int (&rows)[kCount]) const {
+    using Word = typename Row::Word;
     const Matrix& matrix = source.matrix;
     const std::byte* column = matrix.data + first_ * matrix.column_stride_bytes;
     const auto each = [&](auto load_at) {
+      Rows<kCount> loaded;
 #pragma unroll
-      for (int i = 0; i < kCount; ++i)
-        packs[i] = load_at(column + rows[i] * matrix.row_stride_bytes);
+      for (int i = 0; i < kCount; ++i) {
+        loaded.words[i] = load_at(column + rows[i] * matrix.row_stride_bytes);
+      }
+      return loaded;
     };
-    if constexpr (kLanes > 1 && sizeof(T) <= kMaxShiftedElementBytes) {
-      if (source.load == RowLoad::kShiftedVector) {
-        return each(
-            [&](const std::byte* at) { return load_shifted<T, kLanes>(at, matrix.storage); });
+    if constexpr (kMaySkew) {
+      if (source.load == RowLoad::kSkewed) {
+        return each([](const std::byte* at) { return SkewedLanes(at).load(); });
       }
     }
     if constexpr (kLanes > 1) {
       if (source.load != RowLoad::kVector) {
         return each([&](const std::byte* at) {
-          return load_strided<T, kLanes>(at, EvenOffsets{matrix.column_stride_bytes});
+          Word word;
+          load_strided<T, kLanes>(at, EvenOffsets{matrix.column_stride_bytes}).store(&word);
+          return word;
         });
       }
     }
-    each([](const std::byte* at) { return Row::load(at); });
+    return each([](const std::byte* at) { return *reinterpret_cast<const Word*>(at); });
   }
 
   __device__ __forceinline__ void store(std::byte* result, int row, const Sum& values) const {
-    store_lanes(result + offset(row) * sizeof(T), values, channels_.store_bytes,
-                EvenOffsets{sizeof(T)});
+    std::byte* address = result + offset(row) * sizeof(T);
+    if constexpr (kMaySkew) {
+      uint4 lanes;
+      values.rounded().store(&lanes);
+      if (channels_.store_bytes != kMaxWordBytes) return SkewedLanes(address).store(lanes);
+      *reinterpret_cast<uint4*>(address) = lanes;
+    } else {
+      store_lanes(address, values, channels_.store_bytes, EvenOffsets{sizeof(T)});
+    }
   }
 
   __device__ __forceinline__ Sum load_statistic(const std::byte* statistic, int64_t row) const {
@@ -102,6 +169,8 @@ class ChannelGroup {
   }
 
  private:
+  static constexpr bool kMaySkew = kIsHalfType<T> && kLanes > 1;
+
   __device__ __forceinline__ int64_t offset(int64_t row) const {
     return row * channels_.count + first_;
   }
@@ -113,6 +182,18 @@ class ChannelGroup {
   const Channels& channels_;
   int first_;
 };
+
+// The blocks of kTeamThreads that must fit a multiprocessor: half of its warps. The norm's kernels
+// get three eighths unless their lanes are floats. They hold up to five values for each lane,
+// which for a half type is 40 registers beside the 16 of the rows in flight, and a double's
+// division is a call that needs registers of its own. Halving the batch instead would leave less in
+// flight.
+template <class Group, bool kHoldsStatistics>
+constexpr int segment_blocks() {
+  const bool is_wide = Group::kLanes > 1 && !std::is_same_v<typename Group::Element, float>;
+  const int blocks = half_occupancy(kTeamThreads) - (kHoldsStatistics && is_wide ? 1 : 0);
+  return resident_blocks(blocks, blocks - 1);
+}
 
 // Calls `body` with a std::type_identity of the ChannelGroup.
 template <class Body>

@@ -7,28 +7,34 @@
 namespace surefoot::kernels::inline pooling {
 namespace {
 
-// A map loads a batch of rows when it is constructed, and then gives the result for each. The rows
-// and the ids that it is given are all valid.
+// A map loads a batch of rows when it is constructed, and then gives the result for each. It keeps
+// what it needs of the segment that was last selected, which is usually the next row's too. The
+// rows and the ids that it is given are all valid, and `poison` is 1, or NaN in place of a bad id.
 
 template <class Group>
 class MeanGradient {
  public:
+  using Value = typename Group::Value;
+  static constexpr int kBatch = map_batch(RowMap::kMeanGradient);
+
   __device__ __forceinline__ MeanGradient(const SegmentOperands& operands, const Group& group,
-                                          const int (& /*rows*/)[kRowBatch],
-                                          const int (&ids)[kRowBatch])
-      : starts_(operands.forward_starts) {
-    group.load(operands.grad, ids, grad_);
+                                          const int (& /*rows*/)[kBatch], const int (&ids)[kBatch])
+      : grad_(group.load(operands.grad, ids)) {}
+
+  __device__ __forceinline__ void select(const SegmentOperands& operands, const Group& /*group*/,
+                                         int id, Value poison) {
+    share_ = poison / segment_size(operands.forward_starts, id);
   }
 
-  __device__ __forceinline__ typename Group::Sum operator()(int row, int id) const {
+  __device__ __forceinline__ typename Group::Sum operator()(int row) const {
     typename Group::Sum result{};
-    result.add(grad_[row], typename Group::Value{1} / segment_size(starts_, id));
+    result.add(grad_[row], share_);
     return result;
   }
 
  private:
-  const int32_t* starts_;
-  typename Group::Row grad_[kRowBatch];
+  typename Group::template Rows<kBatch> grad_;
+  Value share_;
 };
 
 template <class Group>
@@ -36,33 +42,35 @@ class Normalize {
  public:
   using Sum = typename Group::Sum;
   using Value = typename Group::Value;
+  static constexpr int kBatch = map_batch(RowMap::kNormalize);
 
   __device__ __forceinline__ Normalize(const SegmentOperands& operands, const Group& group,
-                                       const int (&rows)[kRowBatch],
-                                       const int (& /*ids*/)[kRowBatch])
-      : operands_(operands), group_(group) {
-    group.load(operands.x, rows, x_);
-    weight_ = group.load_affine(operands.weight, 1);
-    bias_ = group.load_affine(operands.bias, 0);
+                                       const int (&rows)[kBatch], const int (& /*ids*/)[kBatch])
+      : x_(group.load(operands.x, rows)),
+        weight_(group.load_affine(operands.weight, 1)),
+        bias_(group.load_affine(operands.bias, 0)) {}
+
+  __device__ __forceinline__ void select(const SegmentOperands& operands, const Group& group,
+                                         int id, Value poison) {
+    mean_ = group.load_statistic(operands.mean, id);
+    scale_ = group.load_statistic(operands.rstd, id);
+#pragma unroll
+    for (int i = 0; i < Group::kLanes; ++i) scale_.lane[i] *= weight_.lane[i] * poison;
   }
 
-  __device__ __forceinline__ Sum operator()(int row, int id) const {
-    const Sum mean = group_.load_statistic(operands_.mean, id);
-    const Sum rstd = group_.load_statistic(operands_.rstd, id);
+  __device__ __forceinline__ Sum operator()(int row) const {
     Sum result;
 #pragma unroll
     for (int i = 0; i < Group::kLanes; ++i) {
-      const Value normalized = (static_cast<Value>(x_[row][i]) - mean.lane[i]) * rstd.lane[i];
-      result.lane[i] = normalized * weight_.lane[i] + bias_.lane[i];
+      const Value centred = static_cast<Value>(x_[row][i]) - mean_.lane[i];
+      result.lane[i] = centred * scale_.lane[i] + bias_.lane[i];
     }
     return result;
   }
 
  private:
-  const SegmentOperands& operands_;
-  const Group& group_;
-  typename Group::Row x_[kRowBatch];
-  Sum weight_, bias_;
+  typename Group::template Rows<kBatch> x_;
+  Sum weight_, bias_, mean_, scale_;
 };
 
 // With n the normalized x, and means over the segment:
@@ -72,71 +80,78 @@ class NormalizeGradient {
  public:
   using Sum = typename Group::Sum;
   using Value = typename Group::Value;
+  static constexpr int kBatch = map_batch(RowMap::kNormalizeGradient);
 
   __device__ __forceinline__ NormalizeGradient(const SegmentOperands& operands, const Group& group,
-                                               const int (&rows)[kRowBatch],
-                                               const int (& /*ids*/)[kRowBatch])
-      : operands_(operands), group_(group) {
-    group.load(operands.x, rows, x_);
-    group.load(operands.grad, rows, grad_);
-    weight_ = group.load_affine(operands.weight, 1);
+                                               const int (&rows)[kBatch],
+                                               const int (& /*ids*/)[kBatch])
+      : x_(group.load(operands.x, rows)),
+        grad_(group.load(operands.grad, rows)),
+        weight_(group.load_affine(operands.weight, 1)) {}
+
+  __device__ __forceinline__ void select(const SegmentOperands& operands, const Group& group,
+                                         int id, Value poison) {
+    const Value share = poison / segment_size(operands.forward_starts, id);
+    scale_ = group.load_statistic(operands.rstd, id);
+    slope_ = group.load_statistic(operands.grad_sums, 2 * int64_t{id});
+#pragma unroll
+    for (int i = 0; i < Group::kLanes; ++i) {
+      slope_.lane[i] *= scale_.lane[i] * share;
+      scale_.lane[i] *= weight_.lane[i];
+    }
+    mean_ = group.load_statistic(operands.mean, id);
+    mean_grad_ = group.load_statistic(operands.grad_sums, 2 * int64_t{id} + 1);
+#pragma unroll
+    for (Value& value : mean_grad_.lane) value *= share;
   }
 
-  __device__ __forceinline__ Sum operator()(int row, int id) const {
-    const Sum mean = group_.load_statistic(operands_.mean, id);
-    const Sum rstd = group_.load_statistic(operands_.rstd, id);
-    const Sum times_normalized = group_.load_statistic(operands_.grad_sums, 2 * int64_t{id});
-    const Sum plain = group_.load_statistic(operands_.grad_sums, 2 * int64_t{id} + 1);
-    const Value share = Value{1} / segment_size(operands_.forward_starts, id);
+  __device__ __forceinline__ Sum operator()(int row) const {
     Sum result;
 #pragma unroll
     for (int i = 0; i < Group::kLanes; ++i) {
-      const Value normalized = (static_cast<Value>(x_[row][i]) - mean.lane[i]) * rstd.lane[i];
-      const Value explained = (plain.lane[i] + normalized * times_normalized.lane[i]) * share;
-      result.lane[i] =
-          (static_cast<Value>(grad_[row][i]) - explained) * rstd.lane[i] * weight_.lane[i];
+      const Value centred = static_cast<Value>(x_[row][i]) - mean_.lane[i];
+      const Value explained = mean_grad_.lane[i] + centred * slope_.lane[i];
+      result.lane[i] = (static_cast<Value>(grad_[row][i]) - explained) * scale_.lane[i];
     }
     return result;
   }
 
  private:
-  const SegmentOperands& operands_;
-  const Group& group_;
-  typename Group::Row x_[kRowBatch], grad_[kRowBatch];
-  Sum weight_;
+  typename Group::template Rows<kBatch> x_, grad_;
+  Sum weight_, mean_, mean_grad_, slope_, scale_;
 };
 
 // A block takes consecutive rows, and its members take them in turn. A row with a bad id is NaN.
-// Its registers allow less than half occupancy, but a batch keeps 64 bytes in flight for each
-// thread.
 template <class Group, template <class> class Map>
-__global__ void __launch_bounds__(kTeamThreads, 2)
+__global__ void __launch_bounds__(
+    kTeamThreads, (segment_blocks<Group, !std::is_same_v<Map<Group>, MeanGradient<Group>>>()))
     map_rows(const __grid_constant__ SegmentMapPlan plan, const FaultSlot fault) {
+  constexpr int kBatch = Map<Group>::kBatch;
   const auto [member, tile_group] = plan.tile_groups.divmod(threadIdx.x);
   const auto [row_block, tile] = plan.channels.tiles.divmod(blockIdx.x);
   const Group group(plan.channels, tile * static_cast<int>(plan.tile_groups.value()) + tile_group);
   const int members = plan.members;
-  const int first = member < members ? row_block * members * kRowBatch + member : plan.rows;
+  const int first = member < members ? row_block * members * kBatch + member : plan.rows;
 
   bool bad = false;
-  int ids[kRowBatch];
+  int ids[kBatch];
   load_ids(plan.ids, first, members, ids, bad);
-  int rows[kRowBatch];
-  int valid_ids[kRowBatch];
+  int rows[kBatch];
+  int valid_ids[kBatch];
 #pragma unroll
-  for (int i = 0; i < kRowBatch; ++i) {
+  for (int i = 0; i < kBatch; ++i) {
     rows[i] = min(first + i * members, plan.rows - 1);
     valid_ids[i] = max(ids[i], 0);
   }
 
-  const Map<Group> map(plan.operands, group, rows, valid_ids);
+  Map<Group> map(plan.operands, group, rows, valid_ids);
 #pragma unroll
-  for (int i = 0; i < kRowBatch; ++i) {
+  for (int i = 0; i < kBatch; ++i) {
     if (first + i * members >= plan.rows) break;
-    typename Group::Sum result = map(i, valid_ids[i]);
-#pragma unroll
-    for (auto& value : result.lane) value = ids[i] == kNoIndex ? NAN : value;
-    group.store(plan.operands.result, rows[i], result);
+    if (i == 0 || ids[i] != ids[i - 1]) {
+      map.select(plan.operands, group, valid_ids[i], ids[i] == kNoIndex ? NAN : 1);
+    }
+    group.store(plan.operands.result, first + i * members, map(i));
   }
   report_if(bad, &plan.ids, 1, fault);
 }

@@ -35,8 +35,8 @@ SegmentOperands with_loads(SegmentOperands operands, const Channels& channels) {
     const int word = word_bytes_of(matrix.data, matrix.row_stride_bytes, channels.store_bytes);
     if (word == kMaxWordBytes) {
       source->load = RowLoad::kVector;
-    } else if (size_of(channels.dtype) <= kMaxShiftedElementBytes) {
-      source->load = RowLoad::kShiftedVector;
+    } else if (size_of(channels.dtype) == 2) {
+      source->load = RowLoad::kSkewed;
     }
   }
   return operands;
@@ -83,7 +83,7 @@ SegmentMapPlan plan_segment_map(RowMap map, const IndexList& ids, int rows,
   plan.channels.tiles = FastDivisor(tiles);
   plan.tile_groups = FastDivisor(ceil_div(groups, tiles));
   plan.members = kTeamThreads / plan.tile_groups.value();
-  const int64_t row_blocks = ceil_div(rows, plan.members * kRowBatch);
+  const int64_t row_blocks = ceil_div(rows, plan.members * map_batch(map));
   plan.grid = grid_of(row_blocks * plan.channels.tiles.value(), kTeamThreads);
   return plan;
 }

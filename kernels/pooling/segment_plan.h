@@ -53,12 +53,15 @@ struct StartsPlan {
 
 struct Matrix {
   const std::byte* data = nullptr;
-  Readable storage;
   int64_t row_stride_bytes = 0;
   int64_t column_stride_bytes = 0;
 };
 
-enum class RowLoad { kVector, kShiftedVector, kStrided };
+enum class RowLoad {
+  kVector,
+  kSkewed,  // adjacent lanes of a half type, at any address
+  kStrided,
+};
 
 struct RowSource {
   Matrix matrix;
@@ -131,6 +134,11 @@ enum class RowMap {
   kNormalizeGradient,
 };
 
+// The rows that a thread maps. Each map keeps 64 bytes in flight.
+constexpr int map_batch(RowMap map) {
+  return map == RowMap::kNormalizeGradient ? kRowBatch / 2 : kRowBatch;
+}
+
 struct SegmentMapPlan {
   RowMap map{};
   IndexList ids;
@@ -138,7 +146,7 @@ struct SegmentMapPlan {
   SegmentOperands operands;
   Channels channels;
   FastDivisor tile_groups;  // the low digit of a thread's number
-  int members = 0;          // of the high digit, each of which takes kRowBatch rows
+  int members = 0;          // of the high digit, each of which takes a batch of rows
   Grid grid;
 };
 

@@ -46,13 +46,13 @@ __device__ __forceinline__ Share share_of_segment(const SegmentReducePlan& plan,
 
 // The first launch has a team for each chunk, and the second one for each segment. The members take
 // the entries in turn, so neighbouring threads read neighbouring rows if the ids came sorted.
-// Its registers allow less than half occupancy, but a batch keeps 64 bytes in flight for each
-// thread.
-template <class Reducer>
-__global__ void __launch_bounds__(kTeamThreads, 2)
+template <class Group, class Reducer>
+__global__ void __launch_bounds__(
+    kTeamThreads, (segment_blocks<Group, !std::is_same_v<Reducer, SumReducer<Group>>>()))
     reduce_segments(const __grid_constant__ SegmentReducePlan plan,
                     const SegmentReducePlan::Stage stage, const bool over_chunks) {
   using State = typename Reducer::State;
+  constexpr int kBatch = Reducer::kBatch;
   const TeamSeat seat(stage.team);
   const auto [item_block, tile] = plan.channels.tiles.divmod(blockIdx.x);
   const int item = item_block * stage.team.items_per_block() + seat.item;
@@ -66,19 +66,25 @@ __global__ void __launch_bounds__(kTeamThreads, 2)
   if (item < stage.items)
     share = over_chunks ? share_of_chunk(plan, item) : share_of_segment(plan, item);
   if (over_chunks && share.begin == share.end) return;  // the team is the whole block
-  const Reducer reducer{plan, {plan.channels, group}, share.segment};
+  const Task<Group> task{plan, {plan.channels, group}, share.segment};
 
   State state{};
-  PagedOrder order;
   const int members = stage.team.members();
+#pragma unroll 2
+  for (int chunk = share.first_chunk + seat.member; chunk < share.end_chunk; chunk += members) {
+    const State ready = partial(chunk);
+    state.add(ready);
+  }
+
+  PagedOrder order;
   const int gap_begin = share.first_chunk << plan.chunk_bits;
   const int gap = (share.end_chunk - share.first_chunk) << plan.chunk_bits;
   const int end = share.end - gap;
 #pragma unroll 1
-  for (int first = share.begin + seat.member; first < end; first += kRowBatch * members) {
-    int rows[kRowBatch];
+  for (int first = share.begin + seat.member; first < end; first += kBatch * members) {
+    int rows[kBatch];
 #pragma unroll
-    for (int i = 0; i < kRowBatch; ++i) {
+    for (int i = 0; i < kBatch; ++i) {
       const int entry = min(first + i * members, end - 1);
       rows[i] = entry < gap_begin ? entry : entry + gap;
     }
@@ -88,12 +94,8 @@ __global__ void __launch_bounds__(kTeamThreads, 2)
 #pragma unroll
       for (int& row : rows) row = plan.segments.pairs.values[row];
     }
-    reducer.add_rows(state, rows, ((end - first - 1) >> stage.team.member_bits) + 1);
-  }
-#pragma unroll 2
-  for (int chunk = share.first_chunk + seat.member; chunk < share.end_chunk; chunk += members) {
-    const State ready = partial(chunk);
-    state.add(ready);
+    const int count = ((end - first - 1) >> stage.team.member_bits) + 1;
+    Reducer::add_rows(task, {rows, count, task.group.load(plan.operands.x, rows)}, state);
   }
   sum_over_team(state, stage.team);
 
@@ -101,18 +103,18 @@ __global__ void __launch_bounds__(kTeamThreads, 2)
   if (over_chunks) {
     partial(item) = state;
   } else {
-    reducer.finish(state, share.end - share.begin);
+    Reducer::finish(task, state, share.end - share.begin);
   }
 }
 
-template <Reduction kReduction, class Reducer>
+template <Reduction kReduction, class Group, class Reducer>
 void launch_stages(const SegmentReducePlan& plan, cudaStream_t stream) {
   static_assert(sizeof(typename Reducer::State) ==
                 state_bytes(kReduction, sizeof(typename Reducer::Sum)));
   for (const bool over_chunks : {true, false}) {
     const SegmentReducePlan::Stage& stage = over_chunks ? plan.over_chunks : plan.over_segments;
     if (stage.items == 0) continue;
-    reduce_segments<Reducer>
+    reduce_segments<Group, Reducer>
         <<<stage.grid.blocks, stage.grid.threads, 0, stream>>>(plan, stage, over_chunks);
   }
 }
@@ -124,11 +126,11 @@ cudaError_t launch(const SegmentReducePlan& plan, cudaStream_t stream) {
     switch (plan.reduction) {
       case Reduction::kMean:
       case Reduction::kSum:
-        return launch_stages<Reduction::kSum, SumReducer<Group>>(plan, stream);
+        return launch_stages<Reduction::kSum, Group, SumReducer<Group>>(plan, stream);
       case Reduction::kMoments:
-        return launch_stages<Reduction::kMoments, MomentsReducer<Group>>(plan, stream);
+        return launch_stages<Reduction::kMoments, Group, MomentsReducer<Group>>(plan, stream);
       case Reduction::kGradSums:
-        return launch_stages<Reduction::kGradSums, GradSumsReducer<Group>>(plan, stream);
+        return launch_stages<Reduction::kGradSums, Group, GradSumsReducer<Group>>(plan, stream);
     }
   });
   return cudaGetLastError();

@@ -1,12 +1,28 @@
 // What each Reduction does with the rows of one segment, for one group of channels.
 //
-// A reducer has a State that is empty when zeroed and can `add` another. `add_rows` takes the first
-// `count` of a batch of rows, whose others are valid rows too, and `finish` stores the result.
+// A reducer has a State that is empty when zeroed and can `add` another. `add_rows` takes a batch
+// of rows, and `finish` stores the result.
 #pragma once
 
 #include "kernels/pooling/segment_access.cuh"
 
 namespace surefoot::kernels::inline pooling {
+
+// What one thread reduces.
+template <class Group>
+struct Task {
+  const SegmentReducePlan& plan;
+  Group group;
+  int segment;
+};
+
+// Only the first `count` rows take part, but the others are valid rows too.
+template <class Group, int kSize>
+struct Batch {
+  const int (&rows)[kSize];
+  int count;
+  typename Group::template Rows<kSize> x;
+};
 
 // Reduction::kMean and kSum.
 template <class Group>
@@ -14,31 +30,27 @@ struct SumReducer {
   using Sum = typename Group::Sum;
   using State = Sum;
   using Value = typename Group::Value;
+  static constexpr int kBatch = kRowBatch;
 
-  const SegmentReducePlan& plan;
-  Group group;
-  int segment;
-
-  __device__ __forceinline__ void add_rows(State& sum, const int (&rows)[kRowBatch],
-                                           int count) const {
-    typename Group::Row x[kRowBatch];
-    group.load(plan.operands.x, rows, x);
-    Value weights[kRowBatch];
+  __device__ __forceinline__ static void add_rows(const Task<Group>& task,
+                                                  const Batch<Group, kBatch>& batch, State& sum) {
+    Value weights[kBatch];
 #pragma unroll
     for (Value& weight : weights) weight = 1;
-    if (const int32_t* starts = plan.operands.forward_starts) {
+    if (const int32_t* starts = task.plan.operands.forward_starts) {
 #pragma unroll
-      for (int i = 0; i < kRowBatch; ++i) weights[i] /= segment_size(starts, rows[i]);
+      for (int i = 0; i < kBatch; ++i)
+        weights[i] = Sum::reciprocal(segment_size(starts, batch.rows[i]));
     }
 #pragma unroll
-    for (int i = 0; i < kRowBatch; ++i) {
-      if (i < count) sum.add(x[i], weights[i]);
+    for (int i = 0; i < kBatch; ++i) {
+      if (i < batch.count) sum.add(batch.x[i], weights[i]);
     }
   }
 
-  __device__ __forceinline__ void finish(State sum, int size) const {
-    if (plan.reduction == Reduction::kMean) sum.divide(max(size, 1));
-    group.store(plan.operands.result, segment, sum);
+  __device__ __forceinline__ static void finish(const Task<Group>& task, State sum, int size) {
+    if (task.plan.reduction == Reduction::kMean) sum.divide(max(size, 1));
+    task.group.store(task.plan.operands.result, task.segment, sum);
   }
 };
 
@@ -48,6 +60,7 @@ template <class Group>
 struct MomentsReducer {
   using Sum = typename Group::Sum;
   using Value = typename Group::Value;
+  static constexpr int kBatch = kRowBatch;
 
   struct State {
     Sum mean;
@@ -66,21 +79,15 @@ struct MomentsReducer {
     }
   };
 
-  const SegmentReducePlan& plan;
-  Group group;
-  int segment;
-
-  __device__ __forceinline__ void add_rows(State& state, const int (&rows)[kRowBatch],
-                                           int count) const {
-    typename Group::Row x[kRowBatch];
-    group.load(plan.operands.x, rows, x);
+  __device__ __forceinline__ static void add_rows(const Task<Group>& /*task*/,
+                                                  const Batch<Group, kBatch>& batch, State& state) {
 #pragma unroll
-    for (int row = 0; row < kRowBatch; ++row) {
-      if (row >= count) break;
+    for (int row = 0; row < kBatch; ++row) {
+      if (row >= batch.count) break;
       const Value share = 1 / ++state.count;
 #pragma unroll
       for (int i = 0; i < Group::kLanes; ++i) {
-        const Value value = static_cast<Value>(x[row][i]);
+        const Value value = static_cast<Value>(batch.x[row][i]);
         const Value step = value - state.mean.lane[i];
         state.mean.lane[i] += step * share;
         state.squares.lane[i] += step * (value - state.mean.lane[i]);
@@ -88,13 +95,13 @@ struct MomentsReducer {
     }
   }
 
-  __device__ __forceinline__ void finish(State state, int size) const {
-    const Value eps = static_cast<Value>(plan.operands.eps);
+  __device__ __forceinline__ static void finish(const Task<Group>& task, State state, int size) {
+    const Value eps = static_cast<Value>(task.plan.operands.eps);
     const Value share = Value{1} / size;
 #pragma unroll
     for (Value& value : state.squares.lane) value = size == 0 ? 0 : rsqrt(value * share + eps);
-    group.store_statistic(plan.operands.mean, segment, state.mean);
-    group.store_statistic(plan.operands.rstd, segment, state.squares);
+    task.group.store_statistic(task.plan.operands.mean, task.segment, state.mean);
+    task.group.store_statistic(task.plan.operands.rstd, task.segment, state.squares);
   }
 };
 
@@ -102,6 +109,7 @@ template <class Group>
 struct GradSumsReducer {
   using Sum = typename Group::Sum;
   using Value = typename Group::Value;
+  static constexpr int kBatch = kRowBatch / 2;  // of each of two inputs
 
   struct State {
     Sum times_centred;
@@ -113,35 +121,32 @@ struct GradSumsReducer {
     }
   };
 
-  const SegmentReducePlan& plan;
-  Group group;
-  int segment;
-
-  __device__ __forceinline__ void add_rows(State& state, const int (&rows)[kRowBatch],
-                                           int count) const {
-    typename Group::Row x[kRowBatch];
-    typename Group::Row grad[kRowBatch];
-    group.load(plan.operands.x, rows, x);
-    group.load(plan.operands.grad, rows, grad);
-    const Sum mean = group.load_statistic(plan.operands.mean, segment);
+  __device__ __forceinline__ static void add_rows(const Task<Group>& task,
+                                                  const Batch<Group, kBatch>& batch, State& state) {
+    const auto grad = task.group.load(task.plan.operands.grad, batch.rows);
+    const Sum mean = task.group.load_statistic(task.plan.operands.mean, task.segment);
 #pragma unroll
-    for (int row = 0; row < kRowBatch; ++row) {
-      if (row >= count) break;
+    for (int row = 0; row < kBatch; ++row) {
+      if (row >= batch.count) break;
 #pragma unroll
       for (int i = 0; i < Group::kLanes; ++i) {
         const Value upstream = static_cast<Value>(grad[row][i]);
         state.plain.lane[i] += upstream;
-        state.times_centred.lane[i] += upstream * (static_cast<Value>(x[row][i]) - mean.lane[i]);
+        state.times_centred.lane[i] +=
+            upstream * (static_cast<Value>(batch.x[row][i]) - mean.lane[i]);
       }
     }
   }
 
-  __device__ __forceinline__ void finish(State state, int /*size*/) const {
-    const Sum rstd = group.load_statistic(plan.operands.rstd, segment);
+  __device__ __forceinline__ static void finish(const Task<Group>& task, State state,
+                                                int /*size*/) {
+    const Sum rstd = task.group.load_statistic(task.plan.operands.rstd, task.segment);
 #pragma unroll
     for (int i = 0; i < Group::kLanes; ++i) state.times_centred.lane[i] *= rstd.lane[i];
-    group.store_statistic(plan.operands.grad_sums, 2 * int64_t{segment}, state.times_centred);
-    group.store_statistic(plan.operands.grad_sums, 2 * int64_t{segment} + 1, state.plain);
+    task.group.store_statistic(task.plan.operands.grad_sums, 2 * int64_t{task.segment},
+                               state.times_centred);
+    task.group.store_statistic(task.plan.operands.grad_sums, 2 * int64_t{task.segment} + 1,
+                               state.plain);
   }
 };
 

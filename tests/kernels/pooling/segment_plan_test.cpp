@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <utility>
+
 namespace surefoot::kernels {
 namespace {
 
@@ -9,16 +11,14 @@ SegmentReducePlan mean_of(int rows, int segments, int channels, int64_t offset_b
                           int64_t column_stride = 1, Dtype dtype = Dtype::kFloat) {
   SegmentOperands operands;
   operands.x.matrix = {reinterpret_cast<const std::byte*>(0x10000 + offset_bytes),
-                       {},
-                       channels * column_stride * size_of(dtype),
-                       column_stride * size_of(dtype)};
+                       channels * column_stride * size_of(dtype), column_stride * size_of(dtype)};
   return plan_segment_reduce(Reduction::kMean, {segments, rows}, operands, dtype, channels);
 }
 
 TEST(SegmentPlan, ChoosesTheWidestLoadThatIsAligned) {
   EXPECT_EQ(mean_of(100, 2, 32).operands.x.load, RowLoad::kVector);
-  EXPECT_EQ(mean_of(100, 2, 32, 4, 1, Dtype::kHalf).operands.x.load, RowLoad::kShiftedVector);
-  EXPECT_EQ(mean_of(100, 2, 17, 0, 1, Dtype::kHalf).operands.x.load, RowLoad::kShiftedVector);
+  EXPECT_EQ(mean_of(100, 2, 32, 4, 1, Dtype::kHalf).operands.x.load, RowLoad::kSkewed);
+  EXPECT_EQ(mean_of(100, 2, 17, 0, 1, Dtype::kHalf).operands.x.load, RowLoad::kSkewed);
   EXPECT_EQ(mean_of(100, 2, 32, 0, 2).operands.x.load, RowLoad::kStrided);
 }
 
@@ -36,6 +36,21 @@ TEST(SegmentPlan, TwoLongSegmentsFillTheDeviceThroughTheirChunks) {
   for (const int channels : {1, 3, 32, 512}) {
     EXPECT_GE(mean_of(2'000'000, 2, channels).over_chunks.grid.blocks, 3 * 132U) << channels;
   }
+}
+
+TEST(SegmentPlan, MapsFillTheDeviceWhetherTallOrWide) {
+  for (const RowMap map : {RowMap::kMeanGradient, RowMap::kNormalize, RowMap::kNormalizeGradient}) {
+    for (const auto& [rows, channels] : {std::pair{1 << 20, 1}, {1 << 20, 32}, {2, 1 << 20}}) {
+      const SegmentMapPlan plan = plan_segment_map(map, {}, rows, {}, Dtype::kHalf, channels);
+      EXPECT_GE(plan.grid.blocks, 132U) << channels;
+      const int64_t row_blocks = plan.grid.blocks / plan.channels.tiles.value();
+      EXPECT_GE(row_blocks * plan.members * map_batch(map), rows) << channels;
+    }
+  }
+}
+
+TEST(SegmentPlan, AFewWideRowsFillTheDeviceThroughTheirChannels) {
+  EXPECT_GE(mean_of(16, 2, 1 << 18).over_segments.grid.blocks, 132U);
 }
 
 TEST(SegmentPlan, ShortSegmentsGetOneMemberEach) {

@@ -1,13 +1,13 @@
-"""The sorted order of few segments holds 16 bits of each row, and the rest is the row's page."""
+"""How the segment kernels find their rows, in the sorted order and in memory."""
 
 import pytest
 import torch
 
 import surefoot
-from support import served
+from support import at_offset, served
 from surefoot_simulator import shuffled
 
-PAGE = 2**16
+PAGE = 2**16  # the sorted order of few segments holds only a row's place on its page
 
 
 def only_in_outer_pages(rows):
@@ -33,6 +33,19 @@ def test_every_row_is_found_on_its_page(ids, rows):
     with served("surefoot::segment_mean"), shuffled(1):
         means = surefoot.segment_mean(x.cuda(), ids.cuda(), len(sizes))
     assert torch.equal(means.cpu()[:, 0], ids.bincount(x[:, 0]) / sizes)
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize("channels", [8, 9, 10, 12, 23])
+def test_half_rows_at_any_address_keep_their_lanes(channels, offset):
+    """With one row to a segment, the mean and its gradient are copies."""
+    x, ids = torch.randn(67, channels).half(), torch.randperm(67)
+    on_device = at_offset(x, offset).requires_grad_()
+    with served("surefoot::segment_mean"):
+        means = surefoot.segment_mean(on_device, ids.cuda(), 67)
+        (gradient,) = torch.autograd.grad(means, on_device, at_offset(x, offset))
+    assert torch.equal(means.cpu()[ids], x)
+    assert torch.equal(gradient.cpu(), x[ids])
 
 
 def test_scratch_is_under_a_float_for_each_row():

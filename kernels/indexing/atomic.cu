@@ -1,7 +1,7 @@
-// Each lane of a warp locates one row, and the lanes that share a target elect the lowest. The warp
-// then walks its elected rows' cells as one flat run. An elected row adds up its duplicates in
-// registers and sends one atomic, so a hot row costs one for each warp's 32 rows, and not one for
-// each of its entries. Warps do not merge with one another.
+// Each thread locates one row, and those of a block that share a target elect one, through a hash
+// table. A warp then walks its elected rows' cells as one flat run. An elected row adds up its
+// duplicates in registers and sends one atomic, so a hot row costs one for each block, and not one
+// for each of its entries.
 
 #include "kernels/common/word.cuh"
 #include "kernels/indexing/launch.h"
@@ -52,17 +52,35 @@ __device__ __forceinline__ void atomic_combine(Reduce /*sum*/, std::byte* addres
 #endif
 }
 
-// One shared load gives a lane both addresses of a row.
-struct alignas(16) WarpRow {
+constexpr int kNoThread = -1;
+constexpr int kSlotBits = 9;  // four slots for each row keep the probes few
+static_assert(1 << kSlotBits == 4 * kAtomicThreads);
+
+// Duplicates whose loads are issued together.
+constexpr int kBatch = 4;
+
+// A row, in a chain of those that share its target. One shared load gives all of it.
+struct alignas(16) Link {
   const std::byte* source;
-  std::byte* target;  // null if the row is not usable
+  int next;  // a thread
 };
 
-struct WarpRows {
-  const std::byte* sources[kWarpSize];  // by lane
-  // The elected rows. Those with duplicates come first, so that few turns have to loop over them.
-  WarpRow elected[kWarpSize];
-  unsigned duplicates[kWarpSize];  // the later lanes with the same target
+// Those with duplicates come first, so that few turns have to loop over them.
+struct ElectedRows {
+  Link links[kWarpSize];
+  std::byte* targets[kWarpSize];
+};
+
+struct BlockRows {
+  alignas(16) int slots[1 << kSlotBits];  // the threads that were elected
+  std::byte* targets[kAtomicThreads];
+  Link links[kAtomicThreads];
+  ElectedRows elected[kWarps];
+};
+
+struct LocatedRow {
+  const std::byte* source;
+  std::byte* target;  // null if the row is not usable
 };
 
 __device__ __forceinline__ unsigned lanes_below() { return (1U << threadIdx.x % kWarpSize) - 1; }
@@ -72,73 +90,107 @@ __device__ __forceinline__ uint64_t first_row_of_warp(const AtomicPlan& plan) {
 }
 
 template <class Offset>
-__device__ __forceinline__ WarpRow locate_row(const AtomicPlan& plan, uint64_t item, bool& bad) {
+__device__ __forceinline__ LocatedRow locate_row(const AtomicPlan& plan, uint64_t item, bool& bad) {
   const auto at = locate_one(plan.walk, static_cast<Offset>(item), bad);
   return {plan.dense + at.dense[0], at.usable[0] ? plan.table + at.table[0] : nullptr};
 }
 
-// Fills in `warp`, and returns the number of elected rows.
-__device__ __forceinline__ int elect_rows(WarpRow own, WarpRows& warp) {
-  const unsigned sharers = __match_any_sync(kWholeWarp, reinterpret_cast<uintptr_t>(own.target));
-  const unsigned duplicates = sharers & (sharers - 1);
-  const bool is_elected = own.target != nullptr && (sharers & lanes_below()) == 0;
-  const unsigned shared = __ballot_sync(kWholeWarp, is_elected && duplicates != 0);
-  const unsigned alone = __ballot_sync(kWholeWarp, is_elected && duplicates == 0);
-  warp.sources[threadIdx.x % kWarpSize] = own.source;
+// Returns the first thread to have claimed `target`, which may be this one.
+__device__ __forceinline__ int claim(const std::byte* target, BlockRows& rows) {
+  constexpr uint32_t kGoldenRatio = 0x9E3779B1;
+  const auto low_bits = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(target));
+#pragma unroll 1
+  for (uint32_t slot = low_bits * kGoldenRatio >> (32 - kSlotBits);; ++slot) {
+    const int owner = atomicCAS(&rows.slots[slot % (1 << kSlotBits)], kNoThread, threadIdx.x);
+    if (owner == kNoThread) return threadIdx.x;
+    if (rows.targets[owner] == target) return owner;
+  }
+}
+
+// Fills in `rows`, and returns the number that this warp had elected. The whole block calls it.
+__device__ __forceinline__ int elect_rows(LocatedRow own, BlockRows& rows) {
+  reinterpret_cast<int4*>(rows.slots)[threadIdx.x] = {kNoThread, kNoThread, kNoThread, kNoThread};
+  rows.targets[threadIdx.x] = own.target;
+  Link& link = rows.links[threadIdx.x];
+  link = {own.source, kNoThread};
+  __syncthreads();
+  const int owner = own.target != nullptr ? claim(own.target, rows) : kNoThread;
+  const bool is_elected = owner == threadIdx.x;
+  if (owner != kNoThread && !is_elected)
+    link.next = atomicExch(&rows.links[owner].next, threadIdx.x);
+  __syncthreads();
+
+  const int next = link.next;
+  const unsigned shared = __ballot_sync(kWholeWarp, is_elected && next != kNoThread);
+  const unsigned alone = __ballot_sync(kWholeWarp, is_elected && next == kNoThread);
+  const unsigned ahead =
+      next != kNoThread ? shared & lanes_below() : shared | (alone & lanes_below());
   if (is_elected) {
-    const int place =
-        __popc(duplicates != 0 ? shared & lanes_below() : shared | (alone & lanes_below()));
-    warp.elected[place] = own;
-    warp.duplicates[place] = duplicates;
+    ElectedRows& elected = rows.elected[threadIdx.x / kWarpSize];
+    elected.links[__popc(ahead)] = {own.source, next};
+    elected.targets[__popc(ahead)] = own.target;
   }
   __syncwarp();
   return __popc(shared | alone);
 }
 
+// Combines up to kDepth rows of a chain into `total`, and returns the thread of the row after them.
+// The recursion issues all their loads before it uses one.
+template <int kDepth, class T, class Acc, int kVector>
+__device__ __forceinline__ int combine_chain(Reduce op, const BlockRows& rows, int thread,
+                                             int64_t offset, Pack<Acc, kVector>& total) {
+  Link link = rows.links[thread];
+  const auto value = Pack<T, kVector>::load(link.source + offset);
+  if constexpr (kDepth > 1) {
+    if (link.next != kNoThread) {
+      link.next = combine_chain<kDepth - 1, T>(op, rows, link.next, offset, total);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < kVector; ++i) total[i] = combine<Acc>(op, total[i], value[i]);
+  return link.next;
+}
+
 template <class T, int kVector, bool kSums>
-__device__ __forceinline__ void reduce_cell(const AtomicPlan& plan, const WarpRows& warp,
+__device__ __forceinline__ void reduce_cell(const AtomicPlan& plan, const BlockRows& rows,
                                             unsigned row, int64_t column) {
-  using Acc = Accumulator<T>;
   const Reduce op = kSums ? Reduce::kSum : plan.reduction.op;
-  const WarpRow own = warp.elected[row];
+  const ElectedRows& elected = rows.elected[threadIdx.x / kWarpSize];
   const int64_t offset = column * plan.row.dense_column_bytes;
+  const Link own = elected.links[row];
   const auto first = Pack<T, kVector>::load(own.source + offset);
-  Pack<Acc, kVector> total;
+  Pack<Accumulator<T>, kVector> total;
 #pragma unroll
   for (int i = 0; i < kVector; ++i) total[i] = first[i];
 #pragma unroll 1
-  for (unsigned rest = warp.duplicates[row]; rest != 0; rest &= rest - 1) {
-    const auto value = Pack<T, kVector>::load(warp.sources[__ffs(rest) - 1] + offset);
-#pragma unroll
-    for (int i = 0; i < kVector; ++i) total[i] = combine<Acc>(op, total[i], value[i]);
+  for (int next = own.next; next != kNoThread;) {
+    next = combine_chain<kBatch, T>(op, rows, next, offset, total);
   }
 #pragma unroll
   for (int i = 0; i < kVector; ++i) total[i] = scaled(plan.reduction, total[i]);
-  atomic_combine(op, own.target + column * plan.row.table_column_bytes, total);
+  atomic_combine(op, elected.targets[row] + column * plan.row.table_column_bytes, total);
 }
 
 template <class T, int kVector, bool kSums>
 __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) void scatter_atomic(
     const __grid_constant__ AtomicPlan plan, FaultSlot fault) {
-  __shared__ WarpRows rows_by_warp[kWarps];
+  __shared__ BlockRows rows;
   gated(plan.gate, plan.walk.lists, fault, [&](bool& bad) {
     const int lane = threadIdx.x % kWarpSize;
-    WarpRows& warp = rows_by_warp[threadIdx.x / kWarpSize];
-
     const uint64_t item = first_row_of_warp(plan) + lane;
-    WarpRow own{};
+    LocatedRow own{};
     if (lane < plan.rows_per_warp && item < static_cast<uint64_t>(plan.walk.items)) {
       own = plan.narrow ? locate_row<uint32_t>(plan, item, bad)
                         : locate_row<uint64_t>(plan, item, bad);
     }
-    const auto cells = static_cast<uint32_t>(elect_rows(own, warp) * plan.tile.value());
+    const auto cells = static_cast<uint32_t>(elect_rows(own, rows) * plan.tile.value());
     const int64_t first_column = blockIdx.y * plan.tile.value();
 #pragma unroll 1
     for (uint32_t cell = lane; cell < cells; cell += kWarpSize) {
       const DivMod<uint32_t> place = plan.tile.divmod(cell);
       const int64_t column = first_column + place.remainder;
       if (column < plan.row.columns) {
-        reduce_cell<T, kVector, kSums>(plan, warp, place.quotient, column);
+        reduce_cell<T, kVector, kSums>(plan, rows, place.quotient, column);
       }
     }
   });
@@ -161,7 +213,8 @@ __device__ __forceinline__ T merged_over_lanes(Reduce op, T value, unsigned shar
   return value;
 }
 
-// For Cell::kSingle. A lane keeps its own values, so duplicates are merged by shuffles.
+// For Cell::kSingle. A lane keeps its own values, so duplicates are merged by shuffles, and only
+// within a warp.
 template <class T, bool kSums>
 __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) void scatter_singles(
     const __grid_constant__ AtomicPlan plan, FaultSlot fault) {

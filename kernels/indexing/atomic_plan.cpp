@@ -20,7 +20,7 @@ bool has_quads(const IndexedSpace& space, const Axis& row, Dtype dtype) {
          row.dense == size_of(dtype) && space.alignment().word_bytes() >= 4 * size_of(dtype);
 }
 
-// More rows to a warp merge more duplicates, so take all that still leave the device full.
+// More rows to a block merge more duplicates, so take all that still leave the device full.
 int rows_per_warp_for(int64_t row_tiles, int64_t tile, const DeviceLimits& limits) {
   const int64_t resident_warps = limits.resident_threads() / kWarpSize;
   const auto fewest = std::min<int64_t>(ceil_div<int64_t>(kMinTurns * kWarpSize, tile), kWarpSize);

@@ -105,6 +105,18 @@ def test_atomic_sums(width, dtype, indices):
     check_index_add(table, INDICES[indices](515, 90), source)
 
 
+@pytest.mark.skipif(not active(), reason="counts the simulator's atomics")
+@pytest.mark.parametrize(("width", "merged"), [(8, 128), (2, 128), (1, 32)])
+def test_a_hot_row_sends_one_atomic_for_many_entries(width, merged):
+    """A block merges rows, and a warp single elements. A row is within one sector."""
+    table, source = torch.zeros(9, width).cuda(), torch.ones(4096, width).cuda()
+    index = torch.zeros(4096, dtype=torch.long).cuda()
+    with served("aten::index_add_"), counting() as report:
+        table.index_add_(0, index, source)
+    assert report.store_sectors == 4096 // merged
+    assert table[0].eq(4096).all()
+
+
 @pytest.mark.parametrize("reduce", ["amax", "amin"])
 @pytest.mark.parametrize("dtype", [torch.float, torch.long])
 @pytest.mark.parametrize("indices", INDICES)

@@ -24,17 +24,17 @@ __device__ __forceinline__ To same_bits(From from) {
 }
 
 template <class T>
-__device__ __forceinline__ void atomic_combine(Reduce op, std::byte* address, Pack<T, 1> value) {
+__device__ __forceinline__ void atomic_combine(Reduce op, std::byte* address, T value) {
   if (op == Reduce::kSum) {
     using Native = std::conditional_t<std::is_integral_v<T>, BitsOf<T>, T>;
-    atomicAdd(reinterpret_cast<Native*>(address), static_cast<Native>(value[0]));
+    atomicAdd(reinterpret_cast<Native*>(address), static_cast<Native>(value));
     return;
   }
   // An extreme only moves one way, so a value that loses to a stale reading loses to the latest.
   auto* bits = reinterpret_cast<BitsOf<T>*>(address);
   BitsOf<T> seen = *static_cast<volatile BitsOf<T>*>(bits);
   while (true) {
-    const auto wanted = same_bits<BitsOf<T>>(combine(op, same_bits<T>(seen), value[0]));
+    const auto wanted = same_bits<BitsOf<T>>(combine(op, same_bits<T>(seen), value));
     if (wanted == seen) return;
     const BitsOf<T> expected = seen;
     seen = atomicCAS(bits, expected, wanted);
@@ -42,8 +42,7 @@ __device__ __forceinline__ void atomic_combine(Reduce op, std::byte* address, Pa
   }
 }
 
-__device__ __forceinline__ void atomic_combine(Reduce /*sum*/, std::byte* address,
-                                               Pack<float, 4> value) {
+__device__ __forceinline__ void add_quad(std::byte* address, Pack<float, 4> value) {
 #if __CUDA_ARCH__ >= 900
   atomicAdd(reinterpret_cast<float4*>(address), float4{value[0], value[1], value[2], value[3]});
 #else  // older code that the driver compiled for a newer device
@@ -56,8 +55,9 @@ constexpr int kNoThread = -1;
 constexpr int kSlotBits = 9;  // four slots for each row keep the probes few
 static_assert(1 << kSlotBits == 4 * kAtomicThreads);
 
-// Duplicates whose loads are issued together.
-constexpr int kBatch = 4;
+// The loads of a row's duplicates are issued together, up to these limits for each thread.
+constexpr int kMaxBatch = 4;
+constexpr int kMaxBatchBytes = 64;
 
 // A row, in a chain of those that share its target. One shared load gives all of it.
 struct alignas(16) Link {
@@ -136,14 +136,14 @@ __device__ __forceinline__ int elect_rows(LocatedRow own, BlockRows& rows) {
 
 // Combines up to kDepth rows of a chain into `total`, and returns the thread of the row after them.
 // The recursion issues all their loads before it uses one.
-template <int kDepth, class T, class Acc, int kVector>
+template <int kDepth, class Load, class Acc, int kVector>
 __device__ __forceinline__ int combine_chain(Reduce op, const BlockRows& rows, int thread,
-                                             int64_t offset, Pack<Acc, kVector>& total) {
+                                             Load load, Pack<Acc, kVector>& total) {
   Link link = rows.links[thread];
-  const auto value = Pack<T, kVector>::load(link.source + offset);
+  const auto value = load(link);
   if constexpr (kDepth > 1) {
     if (link.next != kNoThread) {
-      link.next = combine_chain<kDepth - 1, T>(op, rows, link.next, offset, total);
+      link.next = combine_chain<kDepth - 1>(op, rows, link.next, load, total);
     }
   }
 #pragma unroll
@@ -151,27 +151,44 @@ __device__ __forceinline__ int combine_chain(Reduce op, const BlockRows& rows, i
   return link.next;
 }
 
-template <class T, int kVector, bool kSums>
+template <class T, Cell kCell, bool kSums>
 __device__ __forceinline__ void reduce_cell(const AtomicPlan& plan, const BlockRows& rows,
                                             unsigned row, int64_t column) {
+  constexpr int kVector = kCell == Cell::kElement ? 1 : 4;
+  constexpr int kBatch = std::min<int>(kMaxBatchBytes / (kVector * sizeof(T)), int{kMaxBatch});
   const Reduce op = kSums ? Reduce::kSum : plan.reduction.op;
   const ElectedRows& elected = rows.elected[threadIdx.x / kWarpSize];
   const int64_t offset = column * plan.row.dense_column_bytes;
+  const auto load = [&](const Link& link) {
+    if constexpr (kCell == Cell::kSpread) {
+      return load_spread<T>(plan.spread, link.source + offset);
+    } else {
+      return Pack<T, kVector>::load(link.source + offset);
+    }
+  };
   const Link own = elected.links[row];
-  const auto first = Pack<T, kVector>::load(own.source + offset);
+  const auto first = load(own);
   Pack<Accumulator<T>, kVector> total;
 #pragma unroll
   for (int i = 0; i < kVector; ++i) total[i] = first[i];
 #pragma unroll 1
   for (int next = own.next; next != kNoThread;) {
-    next = combine_chain<kBatch, T>(op, rows, next, offset, total);
+    next = combine_chain<kBatch>(op, rows, next, load, total);
   }
 #pragma unroll
   for (int i = 0; i < kVector; ++i) total[i] = scaled(plan.reduction, total[i]);
-  atomic_combine(op, elected.targets[row] + column * plan.row.table_column_bytes, total);
+  std::byte* target = elected.targets[row] + column * plan.row.table_column_bytes;
+  if constexpr (kCell == Cell::kSpread) {
+    for_each_owned(plan.spread, column, target,
+                   [&](int i, std::byte* address) { atomic_combine(op, address, total[i]); });
+  } else if constexpr (kCell == Cell::kQuad) {
+    add_quad(target, total);
+  } else {
+    atomic_combine(op, target, total[0]);
+  }
 }
 
-template <class T, int kVector, bool kSums>
+template <class T, Cell kCell, bool kSums>
 __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) void scatter_atomic(
     const __grid_constant__ AtomicPlan plan, FaultSlot fault) {
   __shared__ BlockRows rows;
@@ -190,7 +207,7 @@ __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) voi
       const DivMod<uint32_t> place = plan.tile.divmod(cell);
       const int64_t column = first_column + place.remainder;
       if (column < plan.row.columns) {
-        reduce_cell<T, kVector, kSums>(plan, rows, place.quotient, column);
+        reduce_cell<T, kCell, kSums>(plan, rows, place.quotient, column);
       }
     }
   });
@@ -237,8 +254,7 @@ __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) voi
       const unsigned sharers = __match_any_sync(kWholeWarp, is_usable ? at.table[i] : UINT64_MAX);
       const auto total = merged_over_lanes(op, values[i], sharers);
       if (is_usable && (sharers & lanes_below()) == 0) {
-        atomic_combine(op, plan.table + at.table[i],
-                       Pack<Accumulator<T>, 1>{scaled(plan.reduction, total)});
+        atomic_combine(op, plan.table + at.table[i], scaled(plan.reduction, total));
       }
     }
   });
@@ -264,13 +280,14 @@ Kernel kernel_for(const AtomicPlan& plan) {
   const bool is_single = plan.cell == Cell::kSingle;
   if constexpr (!kIsHalfType<T>) {
     if (plan.reduction.op != Reduce::kSum) {
-      return is_single ? scatter_singles<T, false> : scatter_atomic<T, 1, false>;
+      return is_single ? scatter_singles<T, false> : scatter_atomic<T, Cell::kElement, false>;
     }
+    if (plan.cell == Cell::kSpread) return scatter_atomic<T, Cell::kSpread, true>;
   }
   if constexpr (std::is_same_v<Accumulator<T>, float>) {
-    if (plan.cell == Cell::kQuad) return scatter_atomic<T, 4, true>;
+    if (plan.cell == Cell::kQuad) return scatter_atomic<T, Cell::kQuad, true>;
   }
-  return is_single ? scatter_singles<T, true> : scatter_atomic<T, 1, true>;
+  return is_single ? scatter_singles<T, true> : scatter_atomic<T, Cell::kElement, true>;
 }
 
 Kernel kernel_for(const AtomicPlan& plan) {

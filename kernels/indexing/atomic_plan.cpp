@@ -41,8 +41,11 @@ std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Re
   if (reduction.op == Reduce::kSum && limits.major_capability >= kVectorAtomicsCapability &&
       has_quads(space, axis, dtype)) {
     cell = Cell::kQuad;
+  } else if (reduction.op == Reduce::kSum && size_of(dtype) >= 4 && axis.size >= kMinSpreadRow) {
+    cell = Cell::kSpread;
   }
-  const Row row(axis, cell == Cell::kQuad ? 4 : 1);
+  Spread spread;
+  const Row row = cell == Cell::kSpread ? spread.cut(axis) : Row(axis, cell == Cell::kQuad ? 4 : 1);
 
   const int64_t tile =
       std::min(row.columns, round_up(ceil_div(row.columns, kMaxBlocksY), kTileColumns));
@@ -63,6 +66,7 @@ std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Re
       .narrow = walk->is_narrow(),
       .cell = cell,
       .row = row,
+      .spread = spread,
       .rows_per_warp = rows_per_warp,
       .tile = FastDivisor(tile),
       .grid = {static_cast<unsigned>(blocks), kAtomicThreads},

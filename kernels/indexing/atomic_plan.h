@@ -9,12 +9,15 @@ namespace surefoot::kernels::inline indexing {
 
 inline constexpr int kAtomicThreads = 128;
 inline constexpr int kSinglesPerThread = 4;
+// From here, a piece of a spread row fills a sector.
+inline constexpr int64_t kMinSpreadRow = 32;
 
-// What one atomic covers.
+// The part of a row that a lane takes at a time.
 enum class Cell : uint8_t {
   kSingle,   // a row that is one element
   kElement,  // of a longer row
-  kQuad,     // four floats, from a source that is aligned to four of its own type
+  kQuad,     // one atomic of four floats, from a source that is aligned to four of its own type
+  kSpread,   // for the sum of a long row that has no quads
 };
 
 struct AtomicPlan {
@@ -27,6 +30,7 @@ struct AtomicPlan {
   bool narrow;
   Cell cell;
   Row row;  // its columns are cells
+  Spread spread;
   int rows_per_warp;
   FastDivisor tile;  // the columns that a block takes
   Grid grid;

@@ -18,17 +18,6 @@ Axis take_row(IndexedSpace& space) {
   return best < 0 ? kNoRowAxis : space.remove(best);
 }
 
-void spread_row(RunsPlan& plan, const Axis& axis) {
-  const auto columns = ceil_div<int64_t>(axis.size, kSpreadElements);
-  plan.row = Row({columns, axis.dense, axis.table, {}}, 1);
-  plan.row.vector = kSpreadElements;
-  plan.is_spread = true;
-  for (int i = 0; i < kSpreadElements; ++i) {
-    const int64_t start = std::min(i * columns, axis.size - columns);
-    plan.spread[i] = {start * axis.dense, start * axis.table, i * columns - start};
-  }
-}
-
 // The forms that reduce_runs.cu instantiates.
 void choose_row(RunsPlan& plan, const Axis& axis, int widest) {
   const bool sums = plan.reduction.op == Reduce::kSum || plan.reduction.op == Reduce::kMean;
@@ -37,7 +26,8 @@ void choose_row(RunsPlan& plan, const Axis& axis, int widest) {
   if (widest * size_of(plan.dtype) == kMaxWordBytes) {
     plan.row = Row(axis, widest);
   } else if (axis.size > 2) {
-    spread_row(plan, axis);
+    plan.row = plan.spread.cut(axis);
+    plan.is_spread = true;
   }
 }
 

@@ -15,7 +15,6 @@
 namespace surefoot::kernels::inline indexing {
 
 inline constexpr uint32_t kNoRow = kNoValue;
-inline constexpr int kSpreadElements = 4;
 
 // Fixed, so that the order of a sum depends on the indices alone, and not on the device.
 inline constexpr int kRunChunk = 32;
@@ -56,17 +55,8 @@ struct RunsPlan {
   Dtype dtype;
   Reduction reduction;
   Row row;
-
-  // A row that wide accesses cannot take is cut into pieces of `row.columns` elements, and a lane
-  // takes one element of each. Accesses still coalesce, and the work on keys is shared. A piece
-  // that would stick out is pulled back.
-  struct Piece {
-    int64_t dense_bytes;
-    int64_t table_bytes;
-    int64_t first_column;  // those before it are in an earlier piece too
-  };
   bool is_spread = false;
-  Piece spread[kSpreadElements] = {};
+  Spread spread;
 
   Entries partial_entries;  // two for each span; none if there is only one span
   std::byte* partial_values = nullptr;

@@ -252,20 +252,11 @@ class ChunkReducer {
     }
   }
 
-  // Where a spread row's last pieces overlap earlier ones, an element belongs to the earliest.
-  __device__ bool owns(int i) const { return i == 0 || column_ >= plan_.spread[i].first_column; }
-
   __device__ Loaded load_source(const std::byte* first) const {
     if constexpr (kLayout == Layout::kPacked) {
       return *reinterpret_cast<const Loaded*>(first);
     } else if constexpr (kPass == Pass::kFirst) {
-      Source elements;
-#pragma unroll
-      for (int i = 0; i < kVector; ++i) {
-        elements[i] =
-            *reinterpret_cast<const T*>(first + (i == 0 ? 0 : plan_.spread[i].dense_bytes));
-      }
-      return elements;
+      return load_spread<T>(plan_.spread, first);
     } else {
       return Source::load(first);  // partial results are packed in either layout
     }
@@ -284,10 +275,9 @@ class ChunkReducer {
       return Target::load(target_of(key_));
     } else {
       Target elements{};
-#pragma unroll
-      for (int i = 0; i < kVector; ++i) {
-        if (owns(i)) elements[i] = spread_target(i);
-      }
+      for_each_owned(plan_.spread, column_, target_of(key_), [&](int i, const std::byte* address) {
+        elements[i] = *reinterpret_cast<const T*>(address);
+      });
       return elements;
     }
   }
@@ -296,15 +286,10 @@ class ChunkReducer {
     if constexpr (kLayout == Layout::kPacked) {
       elements.store(target_of(key_));
     } else {
-#pragma unroll
-      for (int i = 0; i < kVector; ++i) {
-        if (owns(i)) spread_target(i) = elements[i];
-      }
+      for_each_owned(plan_.spread, column_, target_of(key_), [&](int i, std::byte* address) {
+        *reinterpret_cast<T*>(address) = elements[i];
+      });
     }
-  }
-
-  __device__ T& spread_target(int i) const {
-    return *reinterpret_cast<T*>(target_of(key_) + (i == 0 ? 0 : plan_.spread[i].table_bytes));
   }
 
   __device__ std::byte* target_of(uint32_t key) const {

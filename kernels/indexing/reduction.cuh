@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/common/dtype.cuh"
+#include "kernels/common/word.cuh"
 #include "kernels/indexing/reduction.h"
 
 namespace surefoot::kernels::inline indexing {
@@ -30,6 +31,30 @@ __device__ __forceinline__ T scaled(const Reduction& reduction, T value) {
     return value * static_cast<T>(reduction.alpha);
   } else {
     return combine(Reduce::kProduct, value, static_cast<T>(reduction.integer_alpha));
+  }
+}
+
+// A lane's elements of a spread row on the dense side, given the address of its first.
+template <class T>
+__device__ __forceinline__ Pack<T, kSpreadElements> load_spread(const Spread& spread,
+                                                                const std::byte* first) {
+  Pack<T, kSpreadElements> elements;
+#pragma unroll
+  for (int i = 0; i < kSpreadElements; ++i) {
+    elements[i] =
+        *reinterpret_cast<const T*>(i == 0 ? first : first + spread.pieces[i].dense_bytes);
+  }
+  return elements;
+}
+
+// Calls visit(i, address) for the elements in the table that the lane of `column` owns.
+template <class Visit>
+__device__ __forceinline__ void for_each_owned(const Spread& spread, int64_t column,
+                                               std::byte* first, Visit visit) {
+  visit(0, first);
+#pragma unroll
+  for (int i = 1; i < kSpreadElements; ++i) {
+    if (column >= spread.pieces[i].first_column) visit(i, first + spread.pieces[i].table_bytes);
   }
 }
 

@@ -39,6 +39,30 @@ struct Row {
   SUREFOOT_HOST_DEVICE int lanes() const { return 1 << lanes_log2; }
 };
 
+inline constexpr int kSpreadElements = 4;
+
+// A row that wide accesses cannot take is cut into pieces, and a lane takes one element of each.
+// Accesses still coalesce, and the work on indices is shared. A piece that would stick out is
+// pulled back, so every lane may read all its elements, but it writes only those that it owns.
+struct Spread {
+  struct Piece {
+    int64_t dense_bytes;
+    int64_t table_bytes;
+    int64_t first_column;  // those before it belong to an earlier piece
+  } pieces[kSpreadElements] = {};
+
+  // Returns the row, whose columns are those of one piece.
+  Row cut(const Axis& axis) {
+    Row row({ceil_div<int64_t>(axis.size, kSpreadElements), axis.dense, axis.table, {}}, 1);
+    row.vector = kSpreadElements;
+    for (int i = 0; i < kSpreadElements; ++i) {
+      const int64_t start = std::min(i * row.columns, axis.size - row.columns);
+      pieces[i] = {start * axis.dense, start * axis.table, i * row.columns - start};
+    }
+    return row;
+  }
+};
+
 inline constexpr Axis kNoRowAxis{1, 0, 0, {}};
 
 // The most elements of `row` that one access can hold. `space` no longer has that axis.

@@ -99,7 +99,7 @@ def test_a_sorted_sum_does_not_depend_on_alignment(deterministic):
 
 @pytest.mark.parametrize("indices", INDICES)
 @pytest.mark.parametrize("dtype", [torch.float, torch.half, torch.double, torch.int, torch.long])
-@pytest.mark.parametrize("width", [1, 2, 8])
+@pytest.mark.parametrize("width", [1, 2, 8, 31, 33, 518])
 def test_atomic_sums(width, dtype, indices):
     table, source = small_integers(90, width, dtype=dtype), small_integers(515, width, dtype=dtype)
     check_index_add(table, INDICES[indices](515, 90), source)

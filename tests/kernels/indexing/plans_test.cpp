@@ -119,9 +119,14 @@ TEST(Gate, SmallIndexSetsNeedNoCheckPass) {
 }
 
 TEST(AtomicPlan, UsesVectorAtomicsOnlyWhereTheyExistAndAlign) {
-  EXPECT_EQ(atomic_of({}).row.vector, 4);
-  EXPECT_EQ(atomic_of({}, {.major_capability = 8}).row.vector, 1);
-  EXPECT_EQ(atomic_of({.table_address = 4104}).row.vector, 1);
+  EXPECT_EQ(atomic_of({}).cell, Cell::kQuad);
+  EXPECT_EQ(atomic_of({}, {.major_capability = 8}).cell, Cell::kSpread);
+  EXPECT_EQ(atomic_of({.table_address = 4104}).cell, Cell::kSpread);
+}
+
+TEST(AtomicPlan, SpreadsOnlyLongRows) {
+  EXPECT_EQ(atomic_of({.width = kMinSpreadRow - 1, .table_address = 4100}).cell, Cell::kElement);
+  EXPECT_EQ(atomic_of({.width = kMinSpreadRow, .table_address = 4100}).cell, Cell::kSpread);
 }
 
 TEST(AtomicPlan, TakesQuadsOfAHalfTypeIntoAFloatCopy) {
@@ -165,7 +170,7 @@ TEST(GroupedPlan, GivesEachElementOfASpreadRowToOneLane) {
   for (const int64_t width : {3, 5, 6, 7, 9, 59}) {
     const RunsPlan plan = grouped_of({.width = width}, Dtype::kFloat).runs;
     std::vector<int> owners(width);
-    for (const RunsPlan::Piece& piece : plan.spread) {
+    for (const Spread::Piece& piece : plan.spread.pieces) {
       for (int64_t column = 0; column < plan.row.columns; ++column) {
         owners.at(piece.table_bytes / 4 + column) += column >= piece.first_column ? 1 : 0;
       }

@@ -8,9 +8,13 @@ from .shell import run, say, step
 from .workspace import Workspace
 
 
+def environment(workspace: Workspace) -> dict[str, str]:
+    return {"SUREFOOT_SIM_RACE_CHECK": "surefoot::", **workspace.runtime()}
+
+
 def run_suites(workspace: Workspace) -> None:
     # Each worker holds a CUDA context of its own.
-    env, jobs = workspace.runtime(), str(min(len(os.sched_getaffinity(0)), 8))
+    env, jobs = environment(workspace), str(min(len(os.sched_getaffinity(0)), 8))
     if workspace.options.get("SUREFOOT_BUILD_TESTS") != "OFF":
         with step("GoogleTest"):
             ctest = ["ctest", "--test-dir", str(workspace.folder), "-j", jobs, "--progress"]
@@ -26,7 +30,7 @@ def run_suites(workspace: Workspace) -> None:
 def test(workspace: Workspace, arguments: list[str]) -> None:
     if arguments:
         workspace.build()
-        run([workspace.python, "-m", "pytest", *arguments], workspace.runtime())
+        run([workspace.python, "-m", "pytest", *arguments], environment(workspace))
     else:
         workspace.build("all")
         run_suites(workspace)

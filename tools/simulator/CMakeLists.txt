@@ -26,6 +26,7 @@ add_library(surefoot_simulator SHARED
   machine/block.cpp
   machine/grid.cpp
   machine/meter.cpp
+  machine/races.cpp
   machine/warp.cpp
   ptx/decoder.cpp
   ptx/fat_binary.cpp

@@ -62,7 +62,12 @@ inline std::vector<KernelCounts> kernels() {
   return rows;
 }
 
-// Each setter returns the setting that it replaced.
+// Checks the shared memory of the kernels whose names contain `kernels`. Empty is off.
+inline void set_race_check(const char* kernels) {
+  detail::call<void>("surefoot_simulator_set_race_check", kernels);
+}
+
+// Each setter below returns the setting that it replaced.
 
 // Queues work on its stream until something waits for it.
 inline bool set_lazy(bool lazy) { return detail::call<bool>("surefoot_simulator_set_lazy", lazy); }

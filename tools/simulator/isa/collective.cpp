@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "isa/instruction_set.h"
+#include "machine/block.h"
 
 namespace surefoot::simulator {
 namespace {
@@ -174,10 +175,16 @@ void run_barrier_vote(Warp& warp, const Instruction& instruction, LaneMask lanes
               [&](int) { return Verdict{}(warp.tally.ayes, warp.tally.voters); });
 }
 
+void run_warp_barrier(Warp& warp, const Instruction& instruction, LaneMask lanes) {
+  if (auto& races = warp.block.races) {
+    races->pass_warp_barrier(warp, lanes, warp.row<uint32_t>(instruction.operands[0]));
+  }
+}
+
 void barrier(Emitter& e, Statement& s) {
   s.ignore({"cta", "aligned"});
   if (s.take("warp")) {
-    emit_collective(e, s, do_nothing, {input(s[0])});
+    emit_collective(e, s, run_warp_barrier, {input(s[0])});
   } else if (s.take("red")) {
     const Handler handler =
         choose<3>(s.take_one_of({"popc", "and", "or"}),

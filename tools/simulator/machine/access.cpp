@@ -137,6 +137,7 @@ void locate_each(Warp& warp, const Row<uint64_t>& addresses, LaneMask lanes, int
     if ((lanes >> lane & 1) == 0) warp.pointers[lane] = warp.pointers[std::countr_zero(lanes)];
   }
   warp.one_pointer = false;
+  if (auto& races = warp.block.races) races->check(warp, addresses, shared, bytes, access);
   if (Meter* meter = warp.grid.meter) {
     count(*meter, addresses, global, Space::kGlobal, bytes, access);
     count(*meter, addresses, shared, Space::kShared, bytes, access);
@@ -174,6 +175,9 @@ void locate(Warp& warp, const Instruction& instruction, const Row<uint64_t>& add
   }
   for (int lane = 0; lane < kWarpSize; ++lane) warp.pointers[lane] = region.at(used[lane], lane);
   warp.one_pointer = lowest == highest && region.lane_stride_bytes == 0;
+  if (auto& races = warp.block.races; races && region.space == Space::kShared) {
+    races->check(warp, addresses, lanes, bytes, access);
+  }
   if (Meter* meter = warp.grid.meter) count(*meter, addresses, lanes, region.space, bytes, access);
 }
 

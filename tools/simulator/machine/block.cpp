@@ -27,6 +27,7 @@ Block::Block(Grid& grid, uint64_t number)
       grid_(grid),
       live_warps_(grid.thread_indices.size()) {
   poison(shared);
+  if (grid.launch.checks_races && !shared.empty()) races.emplace(shared.size(), live_warps_);
   warps_.reserve(live_warps_);
   for (uint32_t i = 0; i < live_warps_; ++i) warps_.emplace_back(grid, *this, i);
 }
@@ -66,6 +67,7 @@ void Block::release_if_complete(uint32_t barrier) {
   const auto [arrived, expected] = barriers_[barrier];
   if (arrived == 0 || arrived < (expected != 0 ? expected : live_warps_)) return;
   barriers_[barrier] = {};
+  if (races) races->pass_barrier();
   Warp::Tally tally;
   for (const Warp& warp : warps_) {
     if (warp.waits_at(barrier)) warp.add_votes(tally);

@@ -6,9 +6,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "machine/grid.h"
+#include "machine/races.h"
 #include "machine/warp.h"
 
 namespace surefoot::simulator {
@@ -30,6 +32,7 @@ class Block {
 
   const uint3 index;
   std::vector<std::byte> shared;
+  std::optional<RaceDetector> races;
 
  private:
   struct Barrier {

@@ -39,6 +39,7 @@ struct Launch {
   size_t shared_bytes;  // static and dynamic
   int device;
   std::vector<std::byte> parameters;
+  bool checks_races;
 };
 
 // What the blocks of a running launch share.

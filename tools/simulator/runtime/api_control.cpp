@@ -51,6 +51,10 @@ SUREFOOT_EXPORT uint64_t surefoot_simulator_set_shuffle(uint64_t seed) {
   return when_idle([&](Runtime& state) { return std::exchange(state.shuffle_seed, seed); });
 }
 
+SUREFOOT_EXPORT void surefoot_simulator_set_race_check(const char* kernels) {
+  when_idle([&](Runtime& state) { state.race_check = kernels; });
+}
+
 SUREFOOT_EXPORT bool surefoot_simulator_set_launches_run(bool run) {
   return when_idle([&](Runtime& state) { return std::exchange(state.launches_run, run); });
 }

@@ -80,12 +80,14 @@ cudaError_t launch_kernel(const void* stub, const Configuration& configuration, 
     validate(kernel, configuration, stream);
 
     const Program& program = *kernel.program;
-    Launch launch{kernel.program,
-                  configuration.grid_shape,
-                  configuration.block_shape,
-                  program.static_shared_bytes + configuration.dynamic_shared_bytes,
-                  stream.device,
-                  std::vector<std::byte>(program.parameter_bytes)};
+    Launch launch{
+        kernel.program,
+        configuration.grid_shape,
+        configuration.block_shape,
+        program.static_shared_bytes + configuration.dynamic_shared_bytes,
+        stream.device,
+        std::vector<std::byte>(program.parameter_bytes),
+        !state.race_check.empty() && program.name.find(state.race_check) != std::string::npos};
     for (size_t i = 0; i < program.parameters.size(); ++i) {
       const auto [offset, bytes] = program.parameters[i];
       std::memcpy(launch.parameters.data() + offset, arguments[i], bytes);

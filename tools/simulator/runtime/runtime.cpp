@@ -58,6 +58,7 @@ Runtime::Runtime()
       streams(num_devices),
       shuffle_seed(read_setting("SUREFOOT_SIM_SHUFFLE", 0, UINT64_MAX)) {
   streams.lazy = read_setting("SUREFOOT_SIM_LAZY", 0, 1) != 0;
+  if (const char* kernels = std::getenv("SUREFOOT_SIM_RACE_CHECK")) race_check = kernels;
   // A child must not inherit a lock that another thread holds, and cannot unlock its parent's.
   pthread_atfork([] { runtime().mutex.lock(); }, [] { runtime().mutex.unlock(); },
                  [] { std::construct_at(&runtime().mutex); });

@@ -67,6 +67,7 @@ struct Runtime {
   Captures captures;
   Ledger ledger;
   uint64_t shuffle_seed;
+  std::string race_check;  // a part of the names of the kernels to check, or empty
   bool launches_run = true;
   // A copy to pageable memory waits, and the wait that usually follows it is not a second one.
   const Stream* just_waited_for = nullptr;

@@ -4,6 +4,7 @@ add_executable(simulator_tests
   graphs_test.cu
   instructions_test.cu
   memory_test.cu
+  races_test.cu
   scheduling_test.cu
   streams_test.cu
   violations_test.cu)

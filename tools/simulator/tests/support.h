@@ -20,6 +20,7 @@ class Simulated : public testing::Test {
     ASSERT_TRUE(active()) << "run this with ctest, or preload libsurefoot_simulator.so";
     set_lazy(false);
     set_shuffle(0);
+    set_race_check("");
     set_launches_run(true);
     stop_counting();
     cudaDeviceReset();

@@ -110,7 +110,7 @@ std::optional<kernels::AtomicPlan> plan_float_copy(const Call& call, const Tenso
   for (int64_t& step : space.steps) step *= 2;
   auto plan = kernels::plan_atomic(space, dtype, reduction, call.limits());
   const bool suits =
-      plan && plan->row.columns < kernels::kMinSortedCells && table.numel() <= points;
+      plan && plan->atomics_per_row() < kernels::kMinSortedAtomics && table.numel() <= points;
   return suits ? plan : std::nullopt;
 }
 

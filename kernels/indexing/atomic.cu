@@ -282,11 +282,11 @@ Kernel kernel_for(const AtomicPlan& plan) {
     if (plan.reduction.op != Reduce::kSum) {
       return is_single ? scatter_singles<T, false> : scatter_atomic<T, Cell::kElement, false>;
     }
-    if (plan.cell == Cell::kSpread) return scatter_atomic<T, Cell::kSpread, true>;
   }
   if constexpr (std::is_same_v<Accumulator<T>, float>) {
     if (plan.cell == Cell::kQuad) return scatter_atomic<T, Cell::kQuad, true>;
   }
+  if (plan.cell == Cell::kSpread) return scatter_atomic<T, Cell::kSpread, true>;
   return is_single ? scatter_singles<T, true> : scatter_atomic<T, Cell::kElement, true>;
 }
 

@@ -41,7 +41,7 @@ std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Re
   if (reduction.op == Reduce::kSum && limits.major_capability >= kVectorAtomicsCapability &&
       has_quads(space, axis, dtype)) {
     cell = Cell::kQuad;
-  } else if (reduction.op == Reduce::kSum && size_of(dtype) >= 4 && axis.size >= kMinSpreadRow) {
+  } else if (reduction.op == Reduce::kSum && axis.size >= kMinSpreadRow) {
     cell = Cell::kSpread;
   }
   Spread spread;

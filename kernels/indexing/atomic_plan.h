@@ -9,15 +9,16 @@ namespace surefoot::kernels::inline indexing {
 
 inline constexpr int kAtomicThreads = 128;
 inline constexpr int kSinglesPerThread = 4;
-// From here, a piece of a spread row fills a sector.
-inline constexpr int64_t kMinSpreadRow = 32;
+// A spread row takes fewer instructions, but touches a sector in more than one atomic. From this
+// length it counts less on the simulator; not timed.
+inline constexpr int64_t kMinSpreadRow = 7;
 
 // The part of a row that a lane takes at a time.
 enum class Cell : uint8_t {
   kSingle,   // a row that is one element
   kElement,  // of a longer row
   kQuad,     // one atomic of four floats, from a source that is aligned to four of its own type
-  kSpread,   // for the sum of a long row that has no quads
+  kSpread,   // for the sum of a row that has no quads
 };
 
 struct AtomicPlan {
@@ -35,6 +36,8 @@ struct AtomicPlan {
   FastDivisor tile;  // the columns that a block takes
   Grid grid;
   unsigned column_blocks;  // the grid's second dimension
+
+  int64_t atomics_per_row() const { return row.columns * (cell == Cell::kQuad ? 1 : row.vector); }
 };
 
 // Adds float sums to a half-type table of the same layout, which rounds each element once.
@@ -51,9 +54,9 @@ constexpr bool has_atomics(Dtype dtype, Reduce op) {
   return size_of(dtype) >= 4 && (op == Reduce::kSum || op == Reduce::kMin || op == Reduce::kMax);
 }
 
-// Sorting costs by the row, and atomics by the cell. From this many cells to a row, a half type is
+// Sorting costs the same for a row of any length. From this many atomics to a row, a half type is
 // sorted and not summed in a float copy. From the simulator's counts; not timed.
-inline constexpr int64_t kMinSortedCells = 12;
+inline constexpr int64_t kMinSortedAtomics = 12;
 
 // Rearranges `space`. Empty if it has too many axes. The gate is left at kNone.
 std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Reduction& reduction,

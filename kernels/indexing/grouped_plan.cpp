@@ -59,7 +59,7 @@ RunsGrid RunsPlan::grid() const {
   constexpr int kThreads = 128;
   const auto tiles = ceil_div<int64_t>(row.columns, kWarpSize);
   const auto lanes = static_cast<int>(ceil_div(row.columns, tiles));
-  const int block_spans = std::clamp(kThreads / (lanes * kSpanChunks), 1, spans());
+  const int block_spans = std::min(ceil_div(kThreads, lanes * kSpanChunks), spans());
   return {lanes, block_spans, FastDivisor(tiles), ceil_div(spans(), block_spans) * tiles};
 }
 

@@ -99,7 +99,7 @@ def test_a_sorted_sum_does_not_depend_on_alignment(deterministic):
 
 @pytest.mark.parametrize("indices", INDICES)
 @pytest.mark.parametrize("dtype", [torch.float, torch.half, torch.double, torch.int, torch.long])
-@pytest.mark.parametrize("width", [1, 2, 8, 31, 33, 518])
+@pytest.mark.parametrize("width", [1, 2, 6, 7, 8, 33, 518])
 def test_atomic_sums(width, dtype, indices):
     table, source = small_integers(90, width, dtype=dtype), small_integers(515, width, dtype=dtype)
     check_index_add(table, INDICES[indices](515, 90), source)
@@ -128,7 +128,7 @@ def test_extremes_of_single_elements(indices, dtype, reduce):
     assert torch.equal(actual.cpu(), table.scatter_reduce(0, index, source, reduce))
 
 
-@pytest.mark.parametrize(("width", "sorts"), [(11, False), (13, True), (44, False), (48, True)])
+@pytest.mark.parametrize(("width", "sorts"), [(7, False), (9, True), (44, False), (48, True)])
 def test_only_short_half_rows_take_a_float_copy(width, sorts):
     table, source = (small_integers(rows, width, dtype=torch.half) for rows in (9, 300))
     kernels = check_index_add(table, torch.randint(9, (300,)), source)

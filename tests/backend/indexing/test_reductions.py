@@ -20,7 +20,7 @@ SUMS = {
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("width", [11, 13, 44, 48])  # through a float copy, and by sorting
+@pytest.mark.parametrize("width", [7, 9, 44, 48])  # through a float copy, and by sorting
 @pytest.mark.parametrize("op", SUMS)
 def test_half_types_accumulate_in_float(op, width, dtype, enabled):
     total = torch.zeros(2, width, dtype=dtype, device="cuda")

@@ -2,8 +2,8 @@
 //
 // A pass counts the digits of each tile, scans the counts, and then places each tile's entries. The
 // kernel that makes the keys counts for the first pass, and a few tiles need no scan, so 65,536
-// entries with 18-bit keys take three more launches. CUB's device sorts cannot share a kernel in
-// that way, and take about twice the launches and instructions at such sizes.
+// entries with 18-bit keys take three more launches. docs/architecture.md says why
+// this is not one of CUB's device sorts.
 #pragma once
 
 #include <bit>

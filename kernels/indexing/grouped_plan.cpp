@@ -59,7 +59,10 @@ RunsGrid RunsPlan::grid() const {
   constexpr int kThreads = 128;
   const auto tiles = ceil_div<int64_t>(row.columns, kWarpSize);
   const auto lanes = static_cast<int>(ceil_div(row.columns, tiles));
-  const int block_spans = std::min(ceil_div(kThreads, lanes * kSpanChunks), spans());
+  const int span_threads = lanes * kSpanChunks;
+  const int for_whole_warps = kWarpSize / std::gcd(span_threads, kWarpSize);
+  const int wanted = round_up(std::max(kThreads / span_threads, 1), for_whole_warps);
+  const int block_spans = std::min({wanted, kMaxRunThreads / span_threads, spans()});
   return {lanes, block_spans, FastDivisor(tiles), ceil_div(spans(), block_spans) * tiles};
 }
 

@@ -138,8 +138,8 @@ TEST(AtomicPlan, TakesQuadsOfAHalfTypeIntoAFloatCopy) {
     return planned(plan_atomic(space, Dtype::kHalf, {}, {})).cell;
   };
   EXPECT_EQ(cell_of(20, 8), Cell::kQuad);
-  EXPECT_EQ(cell_of(20, 4), Cell::kElement);
-  EXPECT_EQ(cell_of(22, 8), Cell::kElement);
+  EXPECT_EQ(cell_of(20, 4), Cell::kSpread);
+  EXPECT_EQ(cell_of(22, 8), Cell::kSpread);
 }
 
 TEST(AtomicPlan, TakesSinglesOnlyWithNarrowOffsets) {
@@ -181,8 +181,10 @@ TEST(GroupedPlan, GivesEachElementOfASpreadRowToOneLane) {
 
 TEST(GroupedPlan, BlocksCoverEveryRowWithFewIdleLanes) {
   for (int64_t columns = 1; columns < 200; ++columns) {
-    const RunsGrid grid = grouped_of({.width = 4 * columns}, Dtype::kFloat).runs.grid();
+    const RunsGrid grid =
+        grouped_of({.count = 1 << 16, .width = 4 * columns}, Dtype::kFloat).runs.grid();
     EXPECT_LE(grid.lanes * kSpanChunks * grid.spans, kMaxRunThreads);
+    EXPECT_TRUE(grid.lanes > 8 || grid.lanes * kSpanChunks * grid.spans % kWarpSize == 0);
     EXPECT_GE(grid.lanes * grid.tiles.value(), columns);
     EXPECT_LT(grid.lanes * grid.tiles.value(), columns + grid.tiles.value());
   }

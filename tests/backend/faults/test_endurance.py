@@ -36,7 +36,7 @@ def test_ten_thousand_faults_leave_memory_flat(mode):
 @pytest.mark.parametrize("mode", ["strict", "deferred"])
 def test_running_out_of_scratch_leaves_the_output_untouched(mode):
     """The sort's buffers are small enough to fit, but the partial sums are not."""
-    width, count = 2**16, 2**13
+    width, count = 2**16, 2**16
     x, out = torch.zeros(2, width).half().cuda(), torch.ones(2, width).half().cuda()
     index, source = torch.zeros(count, dtype=torch.long).cuda(), x[:1].expand(count, -1)
     torch.cuda.empty_cache()

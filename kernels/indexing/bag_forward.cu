@@ -26,14 +26,16 @@ __device__ __forceinline__ void store_index(const BagForward& plan, std::byte* l
   }
 }
 
-// The indices from one offset to the next, or to the end. Empty if the offsets are bad.
+// The indices from one offset to the next. As in stock's kernel, the last bag runs to the end of
+// the indices, even if include_last_offset names an earlier one. Empty if the offsets are bad.
 __device__ __forceinline__ Span span_of(const BagForward& plan, int64_t bag, bool& bad) {
   const IndexList& offsets = plan.lists[1];
   const int64_t begin = offsets.index_at(bag, bad);
   const int64_t end =
       bag + 1 < offsets.entries ? offsets.index_at(bag + 1, bad) : plan.lists[0].entries;
   bad |= end < begin || (bag == 0 && begin != 0);
-  return bad ? Span{0, 0} : Span{begin, end};
+  if (bad || (bag == plan.bags && bag > 0)) return {0, 0};
+  return {begin, bag + 1 == plan.bags ? plan.lists[0].entries : end};
 }
 
 // Returns the number of rows in the bag, padding aside.
@@ -101,8 +103,7 @@ __global__ __launch_bounds__(kEmbeddingThreads,
   const int64_t bag = thread >> plan.row.lanes_log2;
   const int lane = static_cast<int>(thread) & (plan.row.lanes() - 1);
   bool bad = false;
-  // With include_last_offset there is one more offset than bags, and its group only keeps the
-  // books.
+  // With include_last_offset there is one more offset than bags, and its group only checks it.
   if (bag < plan.lists[1].entries) {
     const Span span = span_of(plan, bag, bad);
     int64_t count = 0;

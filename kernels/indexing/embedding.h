@@ -36,7 +36,7 @@ struct BagForward {
   BagMode mode;
   IndexType index_type;
   std::byte* output;
-  std::byte* bag_of;     // for each index; `bags` for one that is past the last offset
+  std::byte* bag_of;     // for each index
   std::byte* bag_sizes;  // for each offset
   std::byte* max_indices;
 };

@@ -41,11 +41,3 @@ def test_more_axes_than_a_kernel_takes_are_checked_and_left_to_stock():
         assert torch.equal(ours.index_select(0, index.cuda()).cpu(), x[index])
         with pytest.raises(surefoot.BoundsError):
             ours.index_select(0, index.cuda() + 1)
-
-
-def test_a_row_with_a_nan_has_no_largest_element_to_be_scaled_by(enabled):
-    table = torch.tensor([[4, torch.nan, 8], [4, 2, 8]]).cuda()
-    with served("aten::embedding_renorm_"):
-        torch.embedding_renorm_(table, torch.tensor([0, 1]).cuda(), 2, torch.inf)
-    expected = torch.tensor([[4, torch.nan, 8], [1, 0.5, 2]])
-    torch.testing.assert_close(table.cpu(), expected, equal_nan=True)

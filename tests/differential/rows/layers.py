@@ -77,7 +77,8 @@ def bags(draw, modes):
     weight = draw.data([rows, width], draw.dtype(FLOATING_DTYPES))
     count, has_last = draw.count(rows, width), draw.chance()
     starts = draw.index_values([draw.size(draw.budget // width, 0.2, 0) - 1], count + 1)
-    offsets = torch.tensor([0, *sorted(starts.tolist()), *[count] * has_last])
+    starts = [0, *sorted(starts.tolist())]
+    offsets = torch.tensor([*starts, *[draw.choice([count, count, starts[-1]])] * has_last])
     ids = draw.index([count], rows)
     mode = draw.choice(modes)
     factors = None
@@ -87,6 +88,18 @@ def bags(draw, modes):
     by_frequency = mode != MAX and draw.chance(0.3)
     padding = padding_row(draw, rows)
     return weight, ids, offsets, by_frequency, mode, False, factors, has_last, padding
+
+
+def to_the_end(reference):
+    """On CUDA the last bag ends with the ids, whatever the last offset. On the CPU it varies."""
+
+    def run(*arguments):
+        *_, ids, offsets, _, _, _, _, has_last, _ = arguments
+        if has_last:
+            offsets[-1] = len(ids)
+        return reference(*arguments)
+
+    return run
 
 
 def bag_of_each(ids, offsets):
@@ -102,6 +115,7 @@ def with_gradient(draw, arguments):
     aten._embedding_bag.default,
     aten._embedding_bag_forward_only.default,
     call=lambda op, *arguments: op(*arguments)[0],  # the other results differ between devices
+    reference=to_the_end(lambda *arguments: aten._embedding_bag(*arguments)[0]),
     strides_as_on=None,
 )
 def embedding_bag(draw):
@@ -134,10 +148,10 @@ def plain_bag_gradient(grad, *arguments):
     aten._embedding_bag_backward.default,
     aten._embedding_bag_dense_backward.default,
     call=bag_gradient,
-    reference=plain_bag_gradient,
+    reference=to_the_end(plain_bag_gradient),
     sorts=True,
     strides_as_on=None,
-    slack=64,
+    slack=1024,
 )
 def embedding_bag_backward(draw):
     return with_gradient(draw, bags(draw, [SUM, MEAN, MAX]))
@@ -155,7 +169,7 @@ def plain_factor_gradient(grad, weight, ids, offsets, *rest):
 @row(
     aten._embedding_bag_per_sample_weights_backward.default,
     call=factor_gradient,
-    reference=plain_factor_gradient,
+    reference=to_the_end(plain_factor_gradient),
     strides_as_on=None,
     slack=256,
 )

@@ -20,6 +20,17 @@ Reduce reduce_named(std::string_view name) {
   return name == "amin" || name == "min" ? Reduce::kMin : Reduce::kMax;
 }
 
+// As in stock, `alpha` must fit the elements' type, and for bool it only counts as true or false.
+Reduction scaled_sum(const Scalar& alpha, at::ScalarType dtype) {
+  if (alpha.equal(1)) return {};
+  const Tensor converted = constant(alpha, dtype);
+  Reduction sum{.alpha = alpha.toDouble()};
+  if (c10::isIntegralType(dtype, /*includeBool=*/true)) {
+    sum.integer_alpha = converted.item().toLong();
+  }
+  return sum;
+}
+
 }  // namespace
 
 void index_add(Call& call, const Tensor& self, int64_t dim, const Index& index,
@@ -29,11 +40,7 @@ void index_add(Call& call, const Tensor& self, int64_t dim, const Index& index,
   if (alpha.isComplex() && alpha.toComplexDouble().imag() != 0) {
     return check_and_leave_to_stock(call, selection);
   }
-  Reduction sum{.alpha = alpha.toDouble()};
-  if (c10::isIntegralType(self.scalar_type(), /*includeBool=*/true)) {
-    sum.integer_alpha = alpha.toLong();
-  }
-  reduce_into(call, self, selection, source, sum);
+  reduce_into(call, self, selection, source, scaled_sum(alpha, self.scalar_type()));
 }
 
 void index_copy(Call& call, const Tensor& self, int64_t dim, const Index& index,

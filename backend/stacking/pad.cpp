@@ -96,7 +96,7 @@ Tensor pad_stack(at::TensorList tensors, const at::Scalar& fill) {
     if (call.on_cpu() ? from != dtype : !kernel_converts(from, dtype)) input = input.to(dtype);
   }
   const Placement placement{
-      .dim = 0, .inserts_dim = true, .filler = pattern_of(constant(fill, dtype))};
+      .dim = 0, .inserts_dim = true, .filler = pattern_of(rounded_constant(fill, dtype))};
   call.set_output(0, padded_sizes(inputs, 0), {}, dtype);
   join(call, inputs, placement);
   call.finish();

@@ -240,6 +240,11 @@ WindowLayout lay_out(const AveragePool& pool) {
   if (forward && !layout.divisors_differ) {
     merge_global(layout.rows, layout.columns);
     if (is_trivial(layout.rows)) merge_global(layout.depth, layout.columns);
+    // A team shares out rows but not slices, and one thread's long sum would be slow and inexact.
+    if (is_global(layout.depth) && is_global(layout.rows) &&
+        layout.depth.taps.limit > layout.rows.taps.limit) {
+      std::swap(layout.depth, layout.rows);
+    }
   }
 
   Dim batch = plain_dim(pool, 0, pool.batch);

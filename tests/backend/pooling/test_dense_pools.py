@@ -262,6 +262,11 @@ def test_mean_over_trailing_dimensions_is_a_pool(dims, keepdim):
     torch.testing.assert_close(actual.cpu(), x.mean(dims, keepdim))
 
 
+def test_mean_of_many_small_slices_is_not_one_long_sum():
+    x = torch.full([1, 50_000, 3, 3], 0.1).cuda()[..., :2, :2]
+    assert assert_served_once(lambda: x.mean((1, 2, 3))).item() == pytest.approx(0.1, rel=1e-6)
+
+
 @pytest.mark.parametrize(
     "options", [{"dim": -1}, {"dim": (0, 2, 3)}, {"dim": (2, 3), "dtype": torch.float64}], ids=str
 )

@@ -3,6 +3,7 @@
 #include <c10/util/strides.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "backend/indexing/aliasing.h"
 
@@ -40,8 +41,8 @@ Dense Dense::unflattened(const Tensor& tensor, at::IntArrayRef shape) {
 }
 
 Tensor Dense::over(at::IntArrayRef sizes) const {
-  c10::DimVector all = strides;
-  all.insert(all.begin(), sizes.size() - strides.size(), 0);
+  std::vector<int64_t> all(sizes.size());
+  std::copy_n(strides.rbegin(), std::min(strides.size(), all.size()), all.rbegin());
   return tensor.as_strided(sizes, all);
 }
 

@@ -1,9 +1,9 @@
 #include <ATen/ops/nll_loss_backward_meta.h>
 #include <ATen/ops/nll_loss_forward_meta.h>
 
-#include "backend/indexing/aliasing.h"
 #include "backend/indexing/move.h"
 #include "backend/indexing/ops.h"
+#include "backend/indexing/output.h"
 #include "kernels/indexing/nll.h"
 
 namespace surefoot::backend {
@@ -59,7 +59,7 @@ Labels labels_of(const Index& target, const OptionalTensor& weight, int64_t redu
 }
 
 kernels::Loss plan_loss(Call& call, Access& access, const Selection& selection,
-                        const Labels& labels, const Tensor& total_weight) {
+                        const Labels& labels) {
   kernels::IndexedSpace& space = access.space();
   space.coalesce();
   const std::optional<kernels::Walk> walk = kernels::walk_of(space);
@@ -68,7 +68,6 @@ kernels::Loss plan_loss(Call& call, Access& access, const Selection& selection,
   kernels::Loss loss{.walk = *walk,
                      .dense = space.dense,
                      .table = space.table,
-                     .total_weight = const_cast<std::byte*>(bytes_of(total_weight)),
                      .dtype = *dtype,
                      .reduction = labels.reduction_for(selection.table)};
   if (selection.is_empty()) loss.walk.items = 0;
@@ -81,11 +80,13 @@ kernels::Loss plan_loss(Call& call, Access& access, const Selection& selection,
 }
 
 void forward(Call& call, const Tensor& scores, Labels labels) {
+  require_no_overlap(call);
   labels.weight = unshared(call, labels.weight);
   const Selection selection = labels.pick(unshared(call, scores));
   if (call.on_cpu()) return check_and_leave_to_stock(call, selection);
   Access access(call, selection, call.output(0), Writes::kDense);
-  kernels::LossForward plan{plan_loss(call, access, selection, labels, call.output(1)), nullptr};
+  kernels::LossForward plan{plan_loss(call, access, selection, labels), nullptr};
+  plan.loss.total_weight = mutable_bytes_of(call.output(1));
   if (plan.loss.reduction != LossReduction::kNone && plan.loss.grid.blocks > 1) {
     plan.partials = reinterpret_cast<std::byte*>(call.scratch<double>(2 * plan.loss.grid.blocks));
   }
@@ -95,6 +96,7 @@ void forward(Call& call, const Tensor& scores, Labels labels) {
 }
 
 void backward(Call& call, const Tensor& grad_output, Labels labels, Tensor total_weight) {
+  require_no_overlap(call);
   labels.weight = unshared(call, labels.weight);
   total_weight = unshared(call, total_weight);
   const Tensor& grad_input = call.output();
@@ -104,7 +106,8 @@ void backward(Call& call, const Tensor& grad_output, Labels labels, Tensor total
     return check_and_leave_to_stock(call, selection);
   }
   Access access(call, selection, grad_output, Writes::kTable);
-  kernels::LossBackward plan{plan_loss(call, access, selection, labels, total_weight)};
+  kernels::LossBackward plan{plan_loss(call, access, selection, labels)};
+  plan.loss.total_weight = const_cast<std::byte*>(bytes_of(total_weight));
   const Guarded guarded = access.guard();
   assign(call, grad_input, constant(0, grad_input.scalar_type()), guarded);
   plan.loss.gate = guarded.gate;

@@ -64,6 +64,18 @@ def test_an_input_is_read_as_it_was_before_the_call(op):
     torch.testing.assert_close(actual.cpu(), expected, rtol=1e-15, atol=0)
 
 
+def test_an_out_that_is_copied_on_write_leaves_its_twin_alone(enabled):
+    scores, labels, twin = (
+        torch.ones(3, 2).cuda(),
+        torch.ones(3).long().cuda(),
+        torch.zeros([]).cuda(),
+    )
+    outs = {"output": torch._lazy_clone(twin), "total_weight": torch._lazy_clone(twin)}
+    with served("aten::nll_loss_forward"):
+        aten.nll_loss_forward(scores, labels, None, 2, -100, **outs)
+    assert [each.item() for each in (twin, *outs.values())] == [0, -3, 3]
+
+
 def test_a_mask_is_read_as_it_was_before_the_call():
     flags = (torch.arange(2 * ROWS) % 8 == 0).cuda()[::2]
     with served("aten::index_put_"), shuffled(1), surefoot.guard():
@@ -78,8 +90,11 @@ def test_a_mask_is_read_as_it_was_before_the_call():
         lambda x, out: aten.index_fill.int_Scalar_out(x, 0, backwards(x), 1, out=out),
         lambda x, out: aten.embedding_renorm.out(x, backwards(x), 1.0, 2.0, out=out),
         lambda x, out: aten.embedding_dense_backward.out(x, backwards(x), 3, -1, False, out=out),
+        lambda x, out: aten.nll_loss_backward(
+            x[0, 0], x, backwards(x) % 2, None, 2, -100, x[0, 0], grad_input=out
+        ),
     ],
-    ids=["index_put", "index_fill", "embedding_renorm", "embedding_dense_backward"],
+    ids=["index_put", "index_fill", "embedding_renorm", "embedding_dense_backward", "nll_loss"],
 )
 def test_an_expanded_out_is_refused(call, enabled):
     out = torch.zeros(1, 2).cuda()

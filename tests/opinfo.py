@@ -9,7 +9,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import surefoot
-from support import assert_cuda_works, at_offset, determinism, to_cpu
+from support import assert_cuda_works, at_offset, determinism, is_inexact, to_cpu, widened
 
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2, torch.float32: 1e-4, torch.complex64: 1e-4}
 
@@ -18,16 +18,6 @@ def op_infos(*names):
     found = [op for op in op_db if op.name in names]
     assert {op.name for op in found} == set(names)
     return found
-
-
-def is_inexact(tensor):
-    return tensor.is_floating_point() or tensor.is_complex()
-
-
-def widened(tensor):
-    if not is_inexact(tensor):
-        return tensor.clone()
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64, copy=True)
 
 
 def call(function, sample, convert, gradients):
@@ -78,18 +68,19 @@ def compare_with_cpu(op, dtype, offset, gradients=False):
 
 
 def compare_errors(op):
-    """Each of the op's error inputs raises the type that it does in stock, and CUDA lives on."""
+    """Each of the op's error inputs raises what it does in stock, and CUDA lives on."""
     errors = list(op.error_inputs("cuda"))
     assert errors
     for error in errors:
         sample = error.sample_input
-        with pytest.raises(error.error_type), warnings.catch_warnings(), surefoot.guard():
+        expected = pytest.raises(error.error_type, match=error.error_regex or None)
+        with expected, warnings.catch_warnings(), surefoot.guard():
             # Stock's errors about an index's device are what the device mix rule replaces.
             warnings.simplefilter("error", surefoot.DeviceMixWarning)
             try:
                 op(sample.input, *sample.args, **sample.kwargs)
             except surefoot.DeviceMixWarning as warning:
-                raise error.error_type from warning
+                raise error.error_type(error.error_regex) from warning
     assert_cuda_works()
 
 

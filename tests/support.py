@@ -41,6 +41,16 @@ def determinism(required):
         torch.use_deterministic_algorithms(before)
 
 
+def is_inexact(tensor):
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def widened(tensor):
+    if not is_inexact(tensor):
+        return tensor.clone()
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64, copy=True)
+
+
 def span_of(shape, strides):
     """The elements from a tensor's first to its last."""
     if 0 in shape:

@@ -82,7 +82,10 @@ void masked_fill(Call& call, const Tensor& /*self*/, const Index& /*mask*/,
 }
 
 void masked_fill_tensor(Call& call, const Tensor& /*self*/, const Index& /*mask*/,
-                        const Value& /*value*/) {
+                        const Value& value) {
+  TORCH_CHECK(value.is_cpu() || !call.on_cpu(), call.name(),
+              ": Expected inputs to be on same device, but the value is on ", value.device(),
+              " and the tensor to fill is on the CPU");
   call.decline();
 }
 

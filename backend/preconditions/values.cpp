@@ -36,6 +36,15 @@ void require_within(const Call& call, const Tensor& values, double low, double h
        at::IntArrayRef(position.const_data_ptr<int64_t>(), position.numel()));
 }
 
+// If not, stock refuses the call before it looks at a weight, and its reason is the better one.
+bool can_sample(const Call& call, const Tensor& weights, int64_t samples, bool replacement) {
+  constexpr int64_t kMostCategories = int64_t{1} << std::numeric_limits<float>::digits;
+  if (!weights.is_floating_point() || weights.dim() == 0 || weights.dim() > 2) return false;
+  if (call.form() == Form::kOut && call.output().scalar_type() != at::kLong) return false;
+  const int64_t categories = weights.size(-1);
+  return samples > 0 && (replacement || samples <= categories) && categories <= kMostCategories;
+}
+
 }  // namespace
 
 void assert_async(Call& call, const Tensor& self) {
@@ -46,9 +55,9 @@ void assert_async_with_message(Call& call, const Tensor& self, std::string_view 
   if (checks(call, self) && self.numel() == 1 && !self.is_nonzero()) fail(call, self, assert_msg);
 }
 
-void multinomial(Call& call, const Tensor& self, const c10::SymInt& /*num_samples*/,
-                 bool /*replacement*/, const std::optional<at::Generator>& /*generator*/) {
-  if (!checks(call, self) || !self.is_floating_point() || self.dim() == 0) return;
+void multinomial(Call& call, const Tensor& self, const c10::SymInt& num_samples, bool replacement,
+                 const std::optional<at::Generator>& /*generator*/) {
+  if (!checks(call, self) || !can_sample(call, self, num_samples.expect_int(), replacement)) return;
   require_within(call, self, 0, std::numeric_limits<double>::max(),
                  "probability tensor contains either `inf`, `nan` or element < 0: weights must be "
                  "finite and not negative");

@@ -1,6 +1,7 @@
 """One random call of one op, and the checks on it."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import pytest
 import torch
@@ -11,8 +12,9 @@ from differential.draw import Draw
 from differential.memory import FarMirror, Mirror, Mirrors, dims_to_stretch
 from differential.row import Route
 from layouts import laid_out, noise, placed
-from opinfo import is_inexact, widened
-from support import determinism, served, span_of, to_cpu
+from support import determinism, is_inexact, served, span_of, to_cpu, widened
+
+side_stream = cache(torch.cuda.Stream)
 
 
 class OnHost:
@@ -70,6 +72,7 @@ class Case:
         self.mode = draw.choice(["strict", "deferred"])
         self.deterministic = is_ours and draw.chance(0.35)
         self.shuffle = draw.randint(1, 2**32) if is_ours else 0
+        self.on_side_stream = draw.chance()
         self.may_alias = is_ours and self.op._schema.is_mutable and draw.chance(0.2)
         self.is_aliased = False
         if self.may_alias:
@@ -85,6 +88,7 @@ class Case:
 
         operands = mapped(describe, [*self.arguments, *self.outs], repr)
         settings = f"{self.device}, {self.mode}, deterministic={self.deterministic}"
+        settings += ", on a side stream" * self.on_side_stream
         return "\n  ".join([f"{self.op} ({settings})", *(str(each)[:600] for each in operands)])
 
     @property
@@ -106,16 +110,19 @@ class Case:
             expected = self.reference()
 
         mirrors = Mirrors(lambda tensor: self.mirror(tensor, arenas, reach))
-        if draw.chance(0.06) and (bad := self.spoil_an_index()):
-            return self.check_refusal(mirrors, bad)
-        try:
-            with self.route():
-                results = self.call_surefoot(mirrors)
-        except RuntimeError as error:
-            if not self.is_aliased:
-                raise
-            return self.check_stock_refuses_too(mirrors, error)
-        self.check_results(mirrors, results, expected)
+        bad = self.spoil_an_index() if draw.chance(0.06) else None
+        mapped(mirrors, [self.arguments, self.outs])  # copies them, on the default stream
+        with self.schedule():
+            if bad is not None:
+                return self.check_refusal(mirrors, bad)
+            try:
+                with self.route():
+                    results = self.call_surefoot(mirrors)
+            except RuntimeError as error:
+                if not self.is_aliased:
+                    raise
+                return self.check_stock_refuses_too(mirrors, error)
+            self.check_results(mirrors, results, expected)
         if arenas is None and not self.written:
             self.check_strides(results)
 
@@ -203,15 +210,19 @@ class Case:
             return served()
         return served(name) if self.row.route is Route.OURS else served(stock=[name])
 
-    def call_surefoot(self, mirrors):
-        arguments, outs = mapped(mirrors, [self.arguments, self.outs])
+    @contextmanager
+    def schedule(self):
+        """With a side stream, a launch on any other has not run when the results are read."""
         with ExitStack() as settings:
-            settings.enter_context(determinism(self.deterministic))
             settings.enter_context(surefoot_simulator.shuffled(self.shuffle))
-            if self.mode == "deferred":
+            if self.on_side_stream:
                 settings.enter_context(surefoot_simulator.lazy())
-            settings.enter_context(surefoot.guard(self.mode))
-            return as_list(self.call(self.op, arguments, outs))
+                settings.enter_context(torch.cuda.stream(side_stream()))
+            yield
+
+    def call_surefoot(self, mirrors):
+        with determinism(self.deterministic), surefoot.guard(self.mode):
+            return as_list(self.call(self.op, *mapped(mirrors, [self.arguments, self.outs])))
 
     def check_refusal(self, mirrors, bad):
         with pytest.raises(RuntimeError) as caught:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from opinfo import compare_errors, compare_with_cpu, op_infos
+from opinfo import compare_with_cpu, op_infos
 from support import served
 
 # For each OpInfo, the op of ours that it must reach.
@@ -78,10 +78,3 @@ def test_backward(op, dtype, offset):
 def test_under_the_deterministic_flag(op, dtype, deterministic):
     with served(REACHES[op.name]):
         compare_with_cpu(op, dtype, 1)
-
-
-@pytest.mark.parametrize(
-    "op", [op for op in OPS if op.error_inputs_func], ids=lambda op: op.full_name
-)
-def test_errors_are_of_stocks_type(op):
-    compare_errors(op)

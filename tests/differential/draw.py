@@ -11,8 +11,9 @@ SMALL_SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12]
 # Where a planner or CUB changes its mind: words in a run, indices in a self-checked write, entries
 # in a pass of a sort, and so on. Sizes fall on these, and on either side.
 THRESHOLDS = [16, 24, 32, 48, 64, 96, 128, 256, 512, 768, 1024, 2048, 4096, 5120, 8192, 32768]
+THRESHOLDS += [65536, 132 * 2048]  # the last is a full wave of threads
 # The most elements that a call's largest tensor should have, and how often each is taken.
-BUDGETS = {150: 30, 1200: 50, 9000: 18, 40000: 2}
+BUDGETS = {150: 30, 1200: 50, 9000: 18, 40_000: 2, 400_000: 0.1}
 SPECIAL_VALUES = [math.nan, math.inf, -math.inf, -0.0]
 
 

@@ -4,6 +4,14 @@ import torch
 
 from support import span_of, to_cpu
 
+# The distances over which a tensor is stretched, in bytes.
+REACHES = [
+    lambda tensor: 2**31,
+    lambda tensor: 2**32,
+    lambda tensor: 2**31 * tensor.itemsize,
+    lambda tensor: 2**32 * tensor.itemsize,
+]
+
 
 def bytes_of(tensor):
     """Its whole storage."""

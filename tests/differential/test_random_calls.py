@@ -1,22 +1,19 @@
 """Random calls of every op that Surefoot registers, against the CPU in float64."""
 
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 import torch
 
 from differential.case import Case
-from differential.memory import Arena
+from differential.memory import REACHES
 from differential.row import Route
 from differential.rows import ROWS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(in beta|deprecated|was resized)")
-REACHES = [
-    lambda tensor: 2**31,
-    lambda tensor: 2**32,
-    lambda tensor: 2**31 * tensor.itemsize,
-    lambda tensor: 2**32 * tensor.itemsize,
-]
 
 
 def rows(*routes):
@@ -43,18 +40,6 @@ def test_any_layout(name, request):
     run_cases(request, name, 100 if ROWS[name].route is Route.OURS else 10, Case.run)
 
 
-@pytest.fixture(scope="module")
-def arenas():
-    """One for inputs and one for outputs. 16 GiB holds 2^32 floats, but a GPU may have less."""
-    reach_bytes = min(2**34, torch.cuda.mem_get_info()[0] // 4)
-    if reach_bytes < 2**32:
-        pytest.skip("needs 16 GiB of free device memory")
-    both = [Arena(reach_bytes), Arena(reach_bytes)]
-    yield both
-    both.clear()
-    torch.cuda.empty_cache()
-
-
 @pytest.mark.parametrize("name", rows(Route.OURS))
 def test_offsets_past_32_bits(name, arenas, request):
     def run(case):
@@ -63,6 +48,19 @@ def test_offsets_past_32_bits(name, arenas, request):
         case.run(arenas, case.draw.choice(REACHES))
 
     run_cases(request, name, 24, run)
+
+
+def test_with_exact_bounds(request):
+    """Without the caching allocator, the simulator and compute-sanitizer know each one's bounds."""
+    options = [f"{__file__}::test_any_layout", "--cases=25", "--seed=500", "-q", "--tb=line"]
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *options],
+        env={**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
+        cwd=request.config.rootpath,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, f"with PYTORCH_NO_CUDA_MEMORY_CACHING=1:\n{result.stdout}"
 
 
 def registered_ops():

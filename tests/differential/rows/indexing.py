@@ -53,6 +53,8 @@ def along_dim(draw, x):
 
 
 def at_least(draw, shape):
+    if not shape and draw.chance():
+        return [2]
     return [size + draw.chance(0.1) for size in shape]
 
 
@@ -232,7 +234,7 @@ def put(draw):
 
 
 def scatter_rivals(numbers, dim, index, source):
-    return numbers.gather(dim, index), source[tuple(map(slice, index.shape))]
+    return numbers.gather(dim, index), source[tuple(map(slice, index.shape or [1] * source.dim()))]
 
 
 @row(
@@ -299,7 +301,7 @@ def index_add(draw):
     dim, index, shape = slices(draw, x)
     # Stock's complex product with alpha turns an infinite part into a NaN in the other.
     source = draw.data(shape, x.dtype, finite=x.is_complex())
-    alphas = [1, 1, 2, 0, *[-1] * x.dtype.is_signed, *[0.5] * x.is_floating_point()]
+    alphas = [1, 1, 2, 0, 0.5, *[-1] * x.dtype.is_signed]
     return x, dim, index, source, draw.choice(alphas)
 
 

@@ -12,6 +12,11 @@ aten = torch.ops.aten
 MOVES = {"moves_only": True, "ours_only": True}
 
 
+def any_shape(draw, lowest_rank=0):
+    """Unlike the indexing kernels, these take any number of dimensions."""
+    return draw.shape(draw.randint(6, 11) if draw.chance(0.05) else draw.rank(lowest_rank))
+
+
 def part_count(draw, shape):
     """A few, or now and then about as many as a table holds."""
     many = [count for count in (33, 49, 97, 513) if count * math.prod(shape) <= draw.budget]
@@ -44,7 +49,7 @@ def ragged(draw, shape, dims):
 
 @row(aten.cat.default, aten.cat.out, **MOVES)
 def cat(draw):
-    shape = draw.shape(draw.rank(1))
+    shape = any_shape(draw, 1)
     dim = draw.dim(len(shape))
     shapes = ragged(draw, shape, [dim])
     if draw.chance(0.05):
@@ -54,13 +59,13 @@ def cat(draw):
 
 @row(aten.stack.default, aten.stack.out, reaches="aten::stack|aten::cat", **MOVES)
 def stack(draw):
-    shape = draw.shape(draw.rank())
+    shape = any_shape(draw)
     return parts_of(draw, ragged(draw, shape, [])), draw.dim(len(shape) + 1)
 
 
 @row(aten.pad_sequence.default, **MOVES)
 def pad_sequence(draw):
-    sequences = parts_of(draw, ragged(draw, draw.shape(draw.rank(1)), [0]), mixes=False)
+    sequences = parts_of(draw, ragged(draw, any_shape(draw, 1), [0]), mixes=False)
     if sequences[0].dtype in REAL_DTYPES[-4:] and draw.chance(0.2):
         sequences[1:] = [draw.data(each.shape, draw.dtype(REAL_DTYPES)) for each in sequences[1:]]
     return sequences, draw.chance(), draw.choice([0, 3]), draw.choice(["left", "right"])
@@ -87,6 +92,6 @@ def padded_with_sizes(tensors, fill):
     **MOVES,
 )
 def pad_stack(draw):
-    shape = draw.shape(draw.rank())
+    shape = any_shape(draw)
     dims = [dim for dim in range(len(shape)) if draw.chance(0.7)]
     return parts_of(draw, ragged(draw, shape, dims)), draw.choice([0, 3])

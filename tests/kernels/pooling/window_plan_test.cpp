@@ -150,6 +150,17 @@ TEST(WindowPlan, SplitsAWindowOverBlocksOnlyIfTheDeviceWouldIdle) {
   EXPECT_EQ((Case{1024, 32, adaptive(512, 1), Format::kChannelsLast}.teams().parts), 1);
 }
 
+TEST(WindowPlan, PoolsOfMoreThan32BitsOfElementsFitAGrid) {
+  for (const Case& pool : {Case{1, 1, sliding(1 << 18, 1, 1)}, Case{1 << 22, 64, sliding(16, 3, 1)},
+                           Case{1 << 30, 64, sliding(1, 1, 1), Format::kChannelsLast}}) {
+    const WalkPlan plan = pool.walk();
+    EXPECT_LE(plan.grid.blocks, kMaxBlocks);
+    EXPECT_GE(int64_t{plan.grid.blocks} * plan.grid.threads, plan.threads);
+    EXPECT_TRUE(plan.threads <= kMaxNarrowOffset || plan.layout.access == Access::kScalar);
+  }
+  EXPECT_LE((Case{1, 1, adaptive(1 << 18, 1)}.teams().parts), kMaxBlocksY);
+}
+
 TEST(WindowPlan, FullSizeAndSkinnyShapesFillTheDevice) {
   const Case cases[] = {
       {128, 128, sliding(56, 2, 2)},

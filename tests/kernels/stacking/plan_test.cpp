@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <deque>
 #include <vector>
 
@@ -37,7 +38,11 @@ struct SideBySide {
     const PlanSink record = [&](StackingPlan any) {
       ++launches;
       std::visit(
-          [&](const auto* plan) { threads += int64_t{plan->grid().blocks} * plan->grid().threads; },
+          [&](const auto* plan) {
+            const int64_t own = int64_t{plan->grid().blocks} * plan->grid().threads;
+            threads += own;
+            most_threads = std::max(most_threads, own);
+          },
           any);
       if (const auto* const* plan = std::get_if<const SmallPieces*>(&any)) {
         pieces.insert(pieces.end(), (*plan)->pieces, (*plan)->pieces + (*plan)->num_pieces);
@@ -51,6 +56,7 @@ struct SideBySide {
   bool interleaves = false;
   int launches = 0;
   int64_t threads = 0;
+  int64_t most_threads = 0;   // in one launch
   std::vector<Piece> pieces;  // of small tables
 };
 
@@ -105,6 +111,13 @@ TEST(StackingPlan, ManyRowsAreSplitBetweenRows) {
   }
   EXPECT_GT(plan.pieces.size(), 2);
   EXPECT_EQ(done, rows);
+}
+
+TEST(StackingPlan, ALaunchEndsBeforeItsWarpsOutgrow32Bits) {
+  const int64_t rows = int64_t{1} << 40;
+  const SideBySide plan(rows, {1, 1}, 1);
+  EXPECT_GE(plan.threads * items_per_thread(PiecePath::kWords, 1), 2 * rows);
+  EXPECT_LE(plan.most_threads / kWarpSize, kMaxNarrowOffset);
 }
 
 TEST(StackingPlan, LaunchesGrowLinearly) {

@@ -1,5 +1,6 @@
 """When Surefoot is on, and what it sits beneath."""
 
+import itertools
 import os
 import threading
 
@@ -70,6 +71,16 @@ def test_other_kinds_of_tensor_go_to_stock(enabled):
     assert torch.empty(3, 2, device="meta")[index].shape == (2, 2)
     assert torch.eye(3).to_sparse().index_select(0, index).to_dense()[0, 1] == 1
     assert surefoot.stats() == before
+
+
+def test_a_call_runs_on_its_tensors_device_and_leaves_the_current_one(enabled):
+    for current, home in itertools.product(range(torch.cuda.device_count()), repeat=2):
+        x, index = torch.arange(3.0, device=home), torch.tensor([2]).to(home)
+        with torch.cuda.device(current), served("aten::index_select"):  # x[i] sets it by itself
+            assert x.index_select(0, index).item() == 2 and torch.cuda.current_device() == current
+            with pytest.raises(surefoot.BoundsError):
+                x.index_select(0, index + 1)
+            assert torch.cuda.current_device() == current
 
 
 def test_conjugate_and_negated_views(enabled):

@@ -28,8 +28,9 @@ CARRIED_PACKAGES = ["expecttest", "timm"]  # pure Python, and rare in GPU images
 
 # Every kernel at random layouts. Graphs cannot be captured without the caching allocator.
 SANITIZED_TESTS = [
+    "tests/differential",
     *(f"tests/backend/{family}" for family in ("indexing", "stacking", "pooling")),
-    *("-k", "not (opinfo or graph or capture or gradcheck or opcheck or cpu-strict)"),
+    *("-k", "not (opinfo or graph or capture or gradcheck or opcheck or cpu-strict or past_32)"),
 ]
 
 

@@ -22,7 +22,7 @@ def run_suites(workspace: Workspace) -> None:
     selection = [] if workspace.simulated else ["tests"]  # without the simulator's own
     if not workspace.runs_stock_kernels:
         say("this torch's kernels carry no PTX, so only the tests that need none of them can run")
-        selection = ["tests/backend", "tests/loader", "-m", "ours_only"]
+        selection = ["tests/backend", "tests/differential", "tests/loader", "-m", "ours_only"]
     with step("pytest"):
         run([workspace.python, "-m", "pytest", "-n", jobs, "--dist=worksteal", *selection], env)
 

@@ -112,6 +112,20 @@ def test_a_backward_pass_is_its_callers(x, mode):
     assert isinstance(caught.value, surefoot.BoundsError) == (mode == "strict")
 
 
+def test_the_forward_pass_is_blamed_in_a_thread_younger_than_the_autograd_engines():
+    result = run_python("""
+        import threading, torch, surefoot, surefoot_simulator
+        table = torch.nn.Embedding(4, 3).cuda()
+        def step(token):
+            token = torch.tensor([token]).cuda()
+            with surefoot_simulator.lazy(), surefoot.guard("deferred"):
+                table(token).sum().backward()
+        step(3)
+        threading.Thread(target=step, args=[4]).start()
+    """)
+    assert "aten::embedding on" in result.stderr and "dense_backward" not in result.stderr
+
+
 def test_a_good_write_behind_a_bad_one_is_kept(x):
     bad, good = torch.full((500,), 10).cuda(), torch.full((500,), 3).cuda()
     # On a GPU the fault may surface as early as the second write, which then never starts.

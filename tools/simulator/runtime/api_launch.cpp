@@ -21,6 +21,7 @@ struct Configuration {
   cudaStream_t stream;
 };
 
+// A ring, since a launch whose arguments throw never takes its entry back.
 struct ConfigurationStack {
   std::array<Configuration, 16> items;
   size_t size = 0;
@@ -133,7 +134,7 @@ SUREFOOT_EXPORT void __cudaRegisterVar(void** binary, char* shadow, char*, const
 SUREFOOT_EXPORT unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes,
                                                      cudaStream_t stream) {
   ConfigurationStack& stack = pending_configurations();
-  stack.items.at(stack.size++) = {grid, block, shared_bytes, stream};
+  stack.items[stack.size++ % stack.items.size()] = {grid, block, shared_bytes, stream};
   return 0;
 }
 
@@ -141,7 +142,7 @@ SUREFOOT_EXPORT cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block,
                                                        size_t* shared_bytes, cudaStream_t* stream) {
   ConfigurationStack& stack = pending_configurations();
   if (stack.size == 0) return this_thread().last_error = cudaErrorMissingConfiguration;
-  const Configuration& top = stack.items[--stack.size];
+  const Configuration& top = stack.items[--stack.size % stack.items.size()];
   *grid = top.grid_shape;
   *block = top.block_shape;
   *shared_bytes = top.dynamic_shared_bytes;

@@ -105,6 +105,14 @@ TEST_F(Streams, ThreadsLaunchSideBySide) {
   EXPECT_EQ(word.read()[0], 4 * 200 * 66);
 }
 
+TEST_F(Streams, LaunchesWhoseArgumentsThrowLeaveNothingBehind) {
+  const DeviceArray<int> word(1, 0);
+  const auto launch = [&](size_t which) { increment<<<1, 1>>>(std::vector{word.get()}.at(which)); };
+  for (int i = 0; i < 40; ++i) EXPECT_THROW(launch(1), std::out_of_range);
+  launch(0);
+  EXPECT_EQ(word.read()[0], 1);
+}
+
 TEST_F(Streams, AChildForkedDuringALaunchExitsCleanly) {
   const DeviceArray<int> word(1, 0);
   std::atomic<bool> started = false;

@@ -95,10 +95,12 @@ __device__ __forceinline__ LocatedRow locate_row(const AtomicPlan& plan, uint64_
   return {plan.dense + at.dense[0], at.usable[0] ? plan.table + at.table[0] : nullptr};
 }
 
-// Returns the first thread to have claimed `target`, which may be this one.
-__device__ __forceinline__ int claim(const std::byte* target, BlockRows& rows) {
+// Returns the first thread to have claimed `target`, which may be this one. The hash is of
+// its offset, so that the probes do not depend on where the table was allocated.
+__device__ __forceinline__ int claim(const AtomicPlan& plan, const std::byte* target,
+                                     BlockRows& rows) {
   constexpr uint32_t kGoldenRatio = 0x9E3779B1;
-  const auto low_bits = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(target));
+  const auto low_bits = static_cast<uint32_t>(target - plan.table);
 #pragma unroll 1
   for (uint32_t slot = low_bits * kGoldenRatio >> (32 - kSlotBits);; ++slot) {
     const int owner = atomicCAS(&rows.slots[slot % (1 << kSlotBits)], kNoThread, threadIdx.x);
@@ -108,16 +110,17 @@ __device__ __forceinline__ int claim(const std::byte* target, BlockRows& rows) {
 }
 
 // Fills in `rows`, and returns the number that this warp had elected. The whole block calls it.
-__device__ __forceinline__ int elect_rows(LocatedRow own, BlockRows& rows) {
+__device__ __forceinline__ int elect_rows(const AtomicPlan& plan, LocatedRow own, BlockRows& rows) {
   reinterpret_cast<int4*>(rows.slots)[threadIdx.x] = {kNoThread, kNoThread, kNoThread, kNoThread};
   rows.targets[threadIdx.x] = own.target;
   Link& link = rows.links[threadIdx.x];
   link = {own.source, kNoThread};
   __syncthreads();
-  const int owner = own.target != nullptr ? claim(own.target, rows) : kNoThread;
+  const int owner = own.target != nullptr ? claim(plan, own.target, rows) : kNoThread;
   const bool is_elected = owner == threadIdx.x;
-  if (owner != kNoThread && !is_elected)
+  if (owner != kNoThread && !is_elected) {
     link.next = atomicExch(&rows.links[owner].next, threadIdx.x);
+  }
   __syncthreads();
 
   const int next = link.next;
@@ -200,7 +203,7 @@ __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) voi
       own = plan.narrow ? locate_row<uint32_t>(plan, item, bad)
                         : locate_row<uint64_t>(plan, item, bad);
     }
-    const auto cells = static_cast<uint32_t>(elect_rows(own, rows) * plan.tile.value());
+    const auto cells = static_cast<uint32_t>(elect_rows(plan, own, rows) * plan.tile.value());
     const int64_t first_column = blockIdx.y * plan.tile.value();
 #pragma unroll 1
     for (uint32_t cell = lane; cell < cells; cell += kWarpSize) {

@@ -39,8 +39,9 @@ struct SumReducer {
     for (Value& weight : weights) weight = 1;
     if (const int32_t* starts = task.plan.operands.forward_starts) {
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i)
+      for (int i = 0; i < kBatch; ++i) {
         weights[i] = Sum::reciprocal(segment_size(starts, batch.rows[i]));
+      }
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {

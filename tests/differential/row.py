@@ -39,7 +39,11 @@ class Row:
     route: Route = Route.OURS
     reaches: str | None = None  # its name in stats(), if that is not the overload's
     has_cpu_kernel: bool = False
-    ours_only: bool = False
+    # Whether a stock kernel may run beside ours, such as a copy that makes an index contiguous.
+    uses_stock_kernels: bool = False
+
+    def is_ours_only(self):
+        return self.route is Route.OURS and not self.uses_stock_kernels
 
 
 def row(*overloads, **options):

@@ -16,9 +16,17 @@ from differential.rows import ROWS
 pytestmark = pytest.mark.filterwarnings("ignore:.*(in beta|deprecated|was resized)")
 
 
+@pytest.fixture(autouse=True)
+def no_deterministic_fill():
+    """It is a stock kernel, which tests that are `ours_only` must not launch."""
+    torch.utils.deterministic.fill_uninitialized_memory = False
+    yield
+    torch.utils.deterministic.fill_uninitialized_memory = True
+
+
 def rows(*routes):
     return [
-        pytest.param(name, marks=[pytest.mark.ours_only] * row.ours_only)
+        pytest.param(name, marks=[pytest.mark.ours_only] * row.is_ours_only())
         for name, row in ROWS.items()
         if row.route in routes
     ]

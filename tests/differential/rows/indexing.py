@@ -88,7 +88,13 @@ def subscripts(draw, x):
 # Reads
 
 
-@row(aten.index.Tensor, aten.index.Tensor_out, moves_only=True, strides_as_on="cuda")
+@row(
+    aten.index.Tensor,
+    aten.index.Tensor_out,
+    moves_only=True,
+    strides_as_on="cuda",
+    uses_stock_kernels=True,
+)
 def index(draw):
     x = table(draw, lowest_rank=1)
     return x, subscripts(draw, x)
@@ -106,7 +112,7 @@ def gather(draw):
     return x, *along_dim(draw, x)
 
 
-@row(aten.take.default, aten.take.out, moves_only=True)
+@row(aten.take.default, aten.take.out, moves_only=True, uses_stock_kernels=True)
 def take(draw):
     x = table(draw)
     return x, flat_index(draw, x)
@@ -123,6 +129,7 @@ def plain_take_along_dim(x, indices, dim):
     aten.take_along_dim.default,
     aten.take_along_dim.out,
     reference=plain_take_along_dim,
+    uses_stock_kernels=True,
     moves_only=True,
     strides_as_on=None,
 )
@@ -144,7 +151,7 @@ def masked_select(draw):
     return draw.data(draw.broadcastable(shape), draw.dtype()), draw.mask(draw.broadcastable(shape))
 
 
-@row(aten.one_hot.default, moves_only=True)
+@row(aten.one_hot.default, moves_only=True, uses_stock_kernels=True)
 def one_hot(draw):
     *shape, classes = draw.shape(draw.rank(1), empty=0)
     if draw.chance(0.2):
@@ -228,7 +235,12 @@ def put_arguments(draw, accumulate):
 PUT = aten.put.default, aten.put_.default, aten.put.out
 
 
-@row(*PUT, moves_only=True, rivals=lambda numbers, index, source, _: (numbers.take(index), source))
+@row(
+    *PUT,
+    uses_stock_kernels=True,
+    moves_only=True,
+    rivals=lambda numbers, index, source, _: (numbers.take(index), source),
+)
 def put(draw):
     return put_arguments(draw, accumulate=False)
 
@@ -290,7 +302,7 @@ def index_put_accumulate(draw):
     return index_put_arguments(draw, accumulate=True)
 
 
-@row(*PUT, sorts=True)
+@row(*PUT, uses_stock_kernels=True, sorts=True)
 def put_accumulate(draw):
     return put_arguments(draw, accumulate=True)
 

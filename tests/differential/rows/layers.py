@@ -43,6 +43,7 @@ def plain_token_gradient(grad, ids, rows, padding, scale_by_frequency):
     aten.embedding_dense_backward.default,
     aten.embedding_dense_backward.out,
     reference=plain_token_gradient,
+    uses_stock_kernels=True,
     sorts=True,
     strides_as_on=None,
 )
@@ -114,6 +115,7 @@ def with_gradient(draw, arguments):
 @row(
     aten._embedding_bag.default,
     aten._embedding_bag_forward_only.default,
+    uses_stock_kernels=True,
     call=lambda op, *arguments: op(*arguments)[0],  # the other results differ between devices
     reference=to_the_end(lambda *arguments: aten._embedding_bag(*arguments)[0]),
     strides_as_on=None,
@@ -148,6 +150,7 @@ def plain_bag_gradient(grad, *arguments):
     aten._embedding_bag_backward.default,
     aten._embedding_bag_dense_backward.default,
     call=bag_gradient,
+    uses_stock_kernels=True,
     reference=to_the_end(plain_bag_gradient),
     sorts=True,
     strides_as_on=None,
@@ -169,6 +172,7 @@ def plain_factor_gradient(grad, weight, ids, offsets, *rest):
 @row(
     aten._embedding_bag_per_sample_weights_backward.default,
     call=factor_gradient,
+    uses_stock_kernels=True,
     reference=to_the_end(plain_factor_gradient),
     strides_as_on=None,
     slack=256,

@@ -9,7 +9,7 @@ from layouts import FLOATING_DTYPES
 
 aten = torch.ops.aten
 # Which strides a pool's result has is in backend/pooling/test_dense_pools.py.
-POOL = {"strides_as_on": None, "ours_only": True}
+POOL = {"strides_as_on": None}
 
 
 def planes(draw, rank):
@@ -20,7 +20,10 @@ def planes(draw, rank):
         leading = [draw.randint(1, 3) for _ in leading]
     if len(leading) == 2 and draw.chance(0.02):
         leading[0] = 0
-    room, sizes = 2 * draw.budget // max(math.prod(leading), 1), []
+    room, sizes = (
+        draw.choice([2, 2, 8]) * min(draw.budget, 40_000) // max(math.prod(leading), 1),
+        [],
+    )
     for left in range(rank, 0, -1):
         even_share = max(round(room ** (1 / left)), 1)
         sizes.append(
@@ -50,6 +53,8 @@ def sliding(draw, rank):
 def adaptive(draw, rank):
     x = planes(draw, rank)
     sizes = x.shape[-rank:]
+    if draw.chance(0.25):  # large windows, which threads share
+        return x, [draw.randint(1, 2) for _ in sizes]
     return x, [draw.choice([1, 2, 3, 5, size, size + 1, draw.randint(1, size)]) for size in sizes]
 
 

@@ -74,7 +74,7 @@ def sparse_avg_pool(draw):
     return draw.data([segments, x.size(1)], x.dtype), x, in_rows, out_rows, segments
 
 
-@segment_row("segment_instance_norm", plain_norm, slack=1024)
+@segment_row("segment_instance_norm", plain_norm, slack=1024, uses_stock_kernels=True)
 def segment_instance_norm(draw):
     x, segments = batch(draw)
     weight, bias = (

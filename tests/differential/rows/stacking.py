@@ -1,7 +1,5 @@
 """cat, stack and padding."""
 
-import math
-
 import torch
 
 import surefoot
@@ -9,18 +7,16 @@ from differential.row import row
 from layouts import REAL_DTYPES
 
 aten = torch.ops.aten
-MOVES = {"moves_only": True, "ours_only": True}
 
 
-def any_shape(draw, lowest_rank=0):
-    """Unlike the indexing kernels, these take any number of dimensions."""
-    return draw.shape(draw.randint(6, 11) if draw.chance(0.05) else draw.rank(lowest_rank))
-
-
-def part_count(draw, shape):
-    """A few, or now and then about as many as a table holds."""
-    many = [count for count in (33, 49, 97, 513) if count * math.prod(shape) <= draw.budget]
-    return draw.choice(many) if many and draw.chance(0.1) else draw.choice([1, 2, 2, 3, 4, 5])
+def equal_shapes(draw, lowest_rank=0):
+    """A few, or about as many as a table holds. These ops take any number of dimensions."""
+    count = draw.choices([1, 2, 3, 5, 49, 97, 513, 897], [15, 40, 20, 15, 3, 6, 0.5, 0.5])[0]
+    rank = draw.randint(6, 11) if draw.chance(0.05) else draw.rank(lowest_rank)
+    if count > 5:
+        rank, draw.budget = draw.choice([1, 1, 2]), max(draw.budget // count, 20)
+    shape = draw.shape(rank)
+    return [list(shape) for _ in range(count)]
 
 
 def parts_of(draw, shapes, mixes=True):
@@ -38,34 +34,33 @@ def parts_of(draw, shapes, mixes=True):
     ]
 
 
-def ragged(draw, shape, dims):
-    """Shapes that differ from `shape`, and from each other, in `dims`."""
-    shapes = [list(shape) for _ in range(part_count(draw, shape))]
-    for own in shapes:
+def ragged(draw, shapes, dims):
+    """Makes them differ in `dims`."""
+    for shape in shapes:
         for dim in dims:
-            own[dim] = draw.choice([own[dim], own[dim], draw.randint(0, own[dim] + 1)])
+            shape[dim] = draw.choice([shape[dim], shape[dim], draw.randint(0, shape[dim] + 1)])
     return shapes
 
 
-@row(aten.cat.default, aten.cat.out, **MOVES)
+@row(aten.cat.default, aten.cat.out, moves_only=True)
 def cat(draw):
-    shape = any_shape(draw, 1)
-    dim = draw.dim(len(shape))
-    shapes = ragged(draw, shape, [dim])
+    shapes = equal_shapes(draw, 1)
+    dim = draw.dim(len(shapes[0]))
+    shapes = ragged(draw, shapes, [dim])
     if draw.chance(0.05):
         shapes.insert(draw.randint(0, len(shapes)), [0])  # accepted among inputs of any rank
     return parts_of(draw, shapes), dim
 
 
-@row(aten.stack.default, aten.stack.out, reaches="aten::stack|aten::cat", **MOVES)
+@row(aten.stack.default, aten.stack.out, reaches="aten::stack|aten::cat", moves_only=True)
 def stack(draw):
-    shape = any_shape(draw)
-    return parts_of(draw, ragged(draw, shape, [])), draw.dim(len(shape) + 1)
+    shapes = equal_shapes(draw)
+    return parts_of(draw, shapes), draw.dim(len(shapes[0]) + 1)
 
 
-@row(aten.pad_sequence.default, **MOVES)
+@row(aten.pad_sequence.default, moves_only=True)
 def pad_sequence(draw):
-    sequences = parts_of(draw, ragged(draw, any_shape(draw, 1), [0]), mixes=False)
+    sequences = parts_of(draw, ragged(draw, equal_shapes(draw, 1), [0]), mixes=False)
     if sequences[0].dtype in REAL_DTYPES[-4:] and draw.chance(0.2):
         sequences[1:] = [draw.data(each.shape, draw.dtype(REAL_DTYPES)) for each in sequences[1:]]
     return sequences, draw.chance(), draw.choice([0, 3]), draw.choice(["left", "right"])
@@ -89,9 +84,9 @@ def padded_with_sizes(tensors, fill):
     call=lambda _, tensors, fill: surefoot.pad_stack(tensors, fill),
     reference=padded_with_sizes,
     has_cpu_kernel=True,
-    **MOVES,
+    moves_only=True,
 )
 def pad_stack(draw):
-    shape = any_shape(draw)
-    dims = [dim for dim in range(len(shape)) if draw.chance(0.7)]
-    return parts_of(draw, ragged(draw, shape, dims)), draw.choice([0, 3])
+    shapes = equal_shapes(draw)
+    dims = [dim for dim in range(len(shapes[0])) if draw.chance(0.7)]
+    return parts_of(draw, ragged(draw, shapes, dims)), draw.choice([0, 3])

@@ -6,10 +6,12 @@ import sys
 import textwrap
 from collections import Counter
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 import surefoot
+import surefoot_simulator
 
 
 def _calls(side):
@@ -39,6 +41,16 @@ def determinism(required):
         yield
     finally:
         torch.use_deterministic_algorithms(before)
+
+
+_side_stream = cache(torch.cuda.Stream)
+
+
+@contextmanager
+def on_side_stream():
+    """The simulator then runs only what is waited for, so a launch on another stream is missed."""
+    with surefoot_simulator.lazy(), torch.cuda.stream(_side_stream()):
+        yield
 
 
 def is_inexact(tensor):

@@ -1,7 +1,6 @@
 """One random call of one op, and the checks on it."""
 
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -12,9 +11,7 @@ from differential.draw import Draw
 from differential.memory import FarMirror, Mirror, Mirrors, dims_to_stretch
 from differential.row import Route
 from layouts import laid_out, noise, placed
-from support import determinism, is_inexact, served, span_of, to_cpu, widened
-
-side_stream = cache(torch.cuda.Stream)
+from support import determinism, is_inexact, on_side_stream, served, span_of, to_cpu, widened
 
 
 class OnHost:
@@ -112,7 +109,8 @@ class Case:
         mirrors = Mirrors(lambda tensor: self.mirror(tensor, arenas, reach))
         bad = self.spoil_an_index() if draw.chance(0.06) else None
         mapped(mirrors, [self.arguments, self.outs])  # copies them, on the default stream
-        with self.schedule():
+        stream = on_side_stream() if self.on_side_stream else nullcontext()
+        with surefoot_simulator.shuffled(self.shuffle), stream:
             if bad is not None:
                 return self.check_refusal(mirrors, bad)
             try:
@@ -209,16 +207,6 @@ class Case:
         if self.device == "cpu" or self.row.route is Route.PASSED_ON:
             return served()
         return served(name) if self.row.route is Route.OURS else served(stock=[name])
-
-    @contextmanager
-    def schedule(self):
-        """With a side stream, a launch on any other has not run when the results are read."""
-        with ExitStack() as settings:
-            settings.enter_context(surefoot_simulator.shuffled(self.shuffle))
-            if self.on_side_stream:
-                settings.enter_context(surefoot_simulator.lazy())
-                settings.enter_context(torch.cuda.stream(side_stream()))
-            yield
 
     def call_surefoot(self, mirrors):
         with determinism(self.deterministic), surefoot.guard(self.mode):

@@ -10,8 +10,7 @@ import torch
 import torch.nn.functional as F
 
 import surefoot
-import surefoot_simulator
-from support import assert_cuda_works, assert_mentions, determinism, served
+from support import assert_cuda_works, assert_mentions, determinism, on_side_stream, served
 
 aten = torch.ops.aten
 SIZE, WIDTH = 13, 6
@@ -196,7 +195,7 @@ def test_bad_index_is_named_and_writes_nothing(name, device, mode, bad):
         with (
             pytest.raises(RuntimeError) as caught,
             determinism(way.deterministic),
-            surefoot_simulator.lazy(),
+            on_side_stream(),
             surefoot.guard(mode),
         ):
             way.use(x, index, v)

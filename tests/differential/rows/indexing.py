@@ -317,7 +317,14 @@ def index_add(draw):
     return x, dim, index, source, draw.choice(alphas)
 
 
-@row(aten.index_reduce.default, aten.index_reduce_.default, aten.index_reduce.out, sorts=True)
+# The CPU is not asked for its strides, since its product of half types fails for some layouts.
+@row(
+    aten.index_reduce.default,
+    aten.index_reduce_.default,
+    aten.index_reduce.out,
+    sorts=True,
+    strides_as_on=None,
+)
 def index_reduce(draw):
     reduce = draw.choice(["prod", "mean", "amax", "amin"])
     dtype = draw.dtype(MEAN_DTYPES if reduce == "mean" else REAL_DTYPES[1:])

@@ -77,10 +77,10 @@ def test_an_out_that_is_copied_on_write_leaves_its_twin_alone(enabled):
 
 
 def test_a_mask_is_read_as_it_was_before_the_call():
-    flags = (torch.arange(2 * ROWS) % 8 == 0).cuda()[::2]
+    flags = (torch.arange(8 * ROWS) < 2 * ROWS).cuda()[::2]
     with served("aten::index_put_"), shuffled(1), surefoot.guard():
-        flags[1:][flags[:-1]] = True
-    assert torch.equal(flags.cpu(), torch.arange(ROWS) % 4 < 2)
+        flags[ROWS:][flags[:-ROWS]] = True
+    assert torch.equal(flags.cpu(), torch.arange(4 * ROWS) < 2 * ROWS)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 #include "backend/indexing/subscripts.h"
 
 #include <ATen/ExpandUtils.h>
+#include <ATen/TensorGeometry.h>
+#include <ATen/TensorUtils.h>
 #include <c10/util/strides.h>
 
 #include <algorithm>
-#include <array>
+#include <functional>
 #include <numeric>
+#include <vector>
 
 #include "backend/indexing/mask.h"
 
@@ -62,20 +65,52 @@ bool are_adjacent(const Subscripts& subscripts) {
          }) == subscripts.end();
 }
 
-// The strides that stock's indices have over `shape` when its kernel gets them: broadcast, widened
-// to int64, and made contiguous unless they all agree.
-c10::DimVector stock_index_strides(const Selection& selection, at::IntArrayRef shape) {
-  c10::DimVector common;
+// Stricter than is_contiguous, which overlooks the strides of dimensions of size 1.
+bool is_row_major(const Tensor& tensor) {
+  const at::IntArrayRef sizes = tensor.sizes();
+  const at::IntArrayRef strides = tensor.strides();
+  int64_t expected = 1;
+  for (size_t d = sizes.size(); d-- > 0; expected *= std::max<int64_t>(sizes[d], 1)) {
+    if (strides[d] != expected) return false;
+  }
+  return true;
+}
+
+using StrideLists = c10::SmallVector<c10::DimVector, 3>;
+
+// The strides that stock's indices have along the selection's axes when its kernel gets them:
+// broadcast, widened to int64, reshaped, and made contiguous unless they all agree. Those along
+// axes of size 1 address nothing, but they still sway the order of the others.
+StrideLists stock_index_strides(const Selection& selection) {
+  const int64_t end_axis = selection.lists.front().end_axis;
+  int64_t rank = 0;
+  for (const Selection::List& list : selection.lists) rank = std::max(rank, list.index.dim());
+  const at::IntArrayRef shape = at::IntArrayRef(selection.sizes).slice(end_axis - rank, rank);
+  std::vector<int64_t> reshaped(selection.rank(), 1);
+  std::ranges::copy(shape, reshaped.begin() + end_axis - rank);
+
+  StrideLists all;
+  c10::SmallVector<bool, 2> is_contiguous;
   for (const Selection::List& list : selection.lists) {
     const Tensor index = list.index.expand(shape);
     const bool is_repacked =
         !list.trusted && index.scalar_type() == at::kInt && !index.is_non_overlapping_and_dense();
-    const c10::DimVector strides(is_repacked ? at::infer_dense_strides(shape, index.strides())
-                                             : index.strides().vec());
-    if (!common.empty() && strides != common) return c10::contiguous_strides(shape);
-    common = strides;
+    const std::vector<int64_t> strides =
+        is_repacked ? at::infer_dense_strides(shape, index.strides()) : index.strides().vec();
+    // Adding dimensions of size 1 is always a view.
+    const auto viewed = at::detail::computeStride(shape, strides, at::IntArrayRef(reshaped));
+    TORCH_INTERNAL_ASSERT(viewed.has_value());
+    all.emplace_back(viewed->begin(), viewed->end());
+    is_contiguous.push_back(at::geometry_is_contiguous(shape, strides));
   }
-  return common;
+  const bool agree = std::ranges::adjacent_find(all, std::not_equal_to()) == all.end();
+  for (size_t k = 0; k < all.size(); ++k) {
+    if (!agree && !is_contiguous[k]) all[k] = c10::contiguous_strides(reshaped);
+    for (int64_t d = 0; d < selection.rank(); ++d) {
+      if (reshaped[d] != selection.sizes[d]) all[k][d] = 0;
+    }
+  }
+  return all;
 }
 
 }  // namespace
@@ -128,26 +163,11 @@ std::optional<Selection> where_masked(const Tensor& table, const Indices& indice
 // Stock lays the result out as TensorIterator would: of two axes, the inner is the one that the
 // table steps less along, or failing that the indices. Axes that neither can rank keep their order.
 c10::DimVector result_strides(const Selection& selection) {
-  const auto is_plain = [](const Selection::List& list) { return list.index.is_contiguous(); };
-  if (selection.table.is_contiguous() && std::ranges::all_of(selection.lists, is_plain)) return {};
+  const auto is_plain = [](const Selection::List& list) { return is_row_major(list.index); };
+  if (is_row_major(selection.table) && std::ranges::all_of(selection.lists, is_plain)) return {};
 
-  const int64_t end_axis = selection.lists.front().end_axis;
-  int64_t index_rank = 0;
-  for (const Selection::List& list : selection.lists) {
-    index_rank = std::max(index_rank, list.index.dim());
-  }
-  const int64_t first_axis = end_axis - index_rank;
-  std::array guides{selection.table_strides, c10::DimVector(selection.rank(), 0)};
-  std::ranges::copy(stock_index_strides(
-                        selection, at::IntArrayRef(selection.sizes).slice(first_axis, index_rank)),
-                    guides[1].begin() + first_axis);
-
-  for (int64_t d = 0; d < selection.rank() && index_rank > 0; ++d) {
-    // Along the table's axes of size 1, the indices keep the strides that reshape() gave them.
-    if (selection.sizes[d] != 1 || (d >= first_axis && d < end_axis)) continue;
-    guides[1][d] = d < first_axis ? guides[1][first_axis] * selection.sizes[first_axis]
-                                  : guides[1][end_axis - 1];
-  }
+  StrideLists guides = stock_index_strides(selection);
+  guides.insert(guides.begin(), selection.table_strides);
 
   // Whether `inner` should move outside `outer`: positive if so, negative if not, 0 if unknown.
   const auto compare = [&](int64_t inner, int64_t outer) {

@@ -41,3 +41,12 @@ def test_more_axes_than_a_kernel_takes_are_checked_and_left_to_stock():
         assert torch.equal(ours.index_select(0, index.cuda()).cpu(), x[index])
         with pytest.raises(surefoot.BoundsError):
             ours.index_select(0, index.cuda() + 1)
+
+
+@pytest.mark.parametrize("strides", [(2, 2, 8), (1, 1, 4)], ids=["with gaps", "contiguous"])
+def test_an_index_dimension_of_size_one_sways_the_strides_as_in_stock(strides):
+    x = torch.randn(1, 5, 1, 7).cuda()
+    index = torch.zeros(7, dtype=torch.long).cuda().as_strided([4, 1, 1], strides)
+    stock = x[index]
+    with served("aten::index"), surefoot.guard():
+        assert x[index].stride() == stock.stride()

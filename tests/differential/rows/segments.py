@@ -4,7 +4,7 @@ import torch
 
 import surefoot
 from differential.row import row
-from layouts import FLOATING_DTYPES
+from layouts import FLOATING_DTYPES, values
 
 ops = torch.ops.surefoot
 
@@ -51,11 +51,11 @@ def segment_row(name, plain, **options):
     )
 
 
-def batch(draw, finite=False):
+def batch(draw):
     """Points, and a number of segments on either side of what a counting sort takes."""
     channels = draw.size(min(draw.budget // 8, 600), long=0.4)
     points = draw.size(draw.budget // max(channels, 1), long=0.8)
-    x = draw.data([points, channels], draw.dtype(FLOATING_DTYPES), finite)
+    x = draw.data([points, channels], draw.dtype(FLOATING_DTYPES))
     many = [255, 256, 300] if channels < 20 else []
     return x, draw.choice([1, 2, 2, 3, 5, 5, 33, *many])
 
@@ -82,4 +82,6 @@ def segment_instance_norm(draw):
         for _ in range(2)
     )
     ids = draw.index([len(x)], segments)
-    return draw.data(x.shape, x.dtype, finite=True), x, ids, segments, weight, bias, 0.1
+    # Rows that are all alike cancel in the weight's gradient, which for many leaves only rounding.
+    lay_out = draw.like if len(x) < 200 else draw.exactly
+    return lay_out(values(x.shape, x.dtype)), x, ids, segments, weight, bias, 0.1

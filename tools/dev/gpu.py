@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from .bench import bench
 from .shell import output, run, say, step
-from .testing import run_suites
+from .testing import MEMORY_HUNGRY, run_suites
 from .workspace import CARRIED, Workspace, has_gpu
 
 CARRIED_FILES = [
@@ -30,7 +30,9 @@ CARRIED_PACKAGES = ["expecttest", "timm"]  # pure Python, and rare in GPU images
 SANITIZED_TESTS = [
     "tests/differential",
     *(f"tests/backend/{family}" for family in ("indexing", "stacking", "pooling")),
-    *("-k", "not (opinfo or graph or capture or gradcheck or opcheck or cpu-strict or past_32)"),
+    "-k",
+    f"not ({MEMORY_HUNGRY} or exact_bounds or opinfo or graph or capture or gradcheck or opcheck"
+    " or cpu-strict)",
 ]
 
 

@@ -7,6 +7,9 @@ import os
 from .shell import run, say, step
 from .workspace import Workspace
 
+# These take half of a GPU's free memory, so there they run one at a time.
+MEMORY_HUNGRY = "past_32_bits or large_offsets"
+
 
 def environment(workspace: Workspace) -> dict[str, str]:
     return {"SUREFOOT_SIM_RACE_CHECK": "surefoot::", **workspace.runtime()}
@@ -24,7 +27,11 @@ def run_suites(workspace: Workspace) -> None:
         say("this torch's kernels carry no PTX, so only the tests that need none of them can run")
         selection = ["tests/backend", "tests/differential", "tests/loader", "-m", "ours_only"]
     with step("pytest"):
-        run([workspace.python, "-m", "pytest", "-n", jobs, "--dist=worksteal", *selection], env)
+        pytest = [str(workspace.python), "-m", "pytest", *selection]
+        if not workspace.simulated:
+            run([*pytest, "-k", MEMORY_HUNGRY], env)
+            pytest += ["-k", f"not ({MEMORY_HUNGRY})"]
+        run([*pytest, "-n", jobs, "--dist=worksteal"], env)
 
 
 def test(workspace: Workspace, arguments: list[str]) -> None:

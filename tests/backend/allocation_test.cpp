@@ -29,9 +29,13 @@ thread_local int64_t allocations = 0;
 }  // namespace
 
 // The simulator has an operator new of its own, and the driver uses malloc.
-[[gnu::noinline]] void* operator new(size_t bytes) {
+[[gnu::noinline]] void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   ++allocations;
-  void* memory = std::malloc(bytes);
+  return std::malloc(bytes);
+}
+
+[[gnu::noinline]] void* operator new(size_t bytes) {
+  void* memory = operator new(bytes, std::nothrow);
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }

@@ -10,7 +10,8 @@ from .workspace import Workspace, prepend
 PROGRAMS = ["kernel_tests", "backend_tests"]
 SUITES = [
     *(f"tests/{folder}" for folder in ("backend", "cases", "differential", "registration")),
-    *("-k", "not memory_flat and not reuse_their_slots"),  # ASan holds freed memory back
+    # Two measure resident memory, which ASan inflates, and one only repeats others.
+    *("-k", "not (memory_flat or reuse_their_slots or exact_bounds)"),
 ]
 
 

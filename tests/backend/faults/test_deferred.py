@@ -82,11 +82,14 @@ def test_where_a_fault_surfaces(x, observe):
 
 def test_check_waits_once_for_a_stream_of_calls(x):
     good = index(1, 2)
+    surefoot.check()
+    with surefoot_simulator.counting() as idle:  # one for each device that has captured a graph
+        surefoot.check()
     for _ in range(10):
         x[good]
     with surefoot_simulator.counting() as counts:
         surefoot.check()
-    assert counts.host_waits <= 1
+    assert counts.host_waits - idle.host_waits == surefoot_simulator.active()
 
 
 def test_optimizer_never_sees_a_poisoned_gradient():

@@ -37,7 +37,6 @@ CONDA_PACKAGES = [
 ]
 TEST_PACKAGES = [
     "expecttest",  # torch's OpInfo tables import it
-    "hypothesis",
     "numpy",
     "pytest",
     "pytest-xdist",

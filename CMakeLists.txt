@@ -36,6 +36,7 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${SUREFOOT_WERROR})
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
 include(cmake/PackageTree.cmake)
+include(cmake/Unity.cmake)
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cpp kernels/*.cu)
 add_library(surefoot_kernels STATIC ${kernel_sources})
@@ -64,10 +65,9 @@ add_library(surefoot_core SHARED ${core_sources})
 target_include_directories(surefoot_core PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(surefoot_core PUBLIC surefoot_torch CUDA::cudart PRIVATE surefoot_kernels)
 target_link_options(surefoot_core PRIVATE -Wl,--no-undefined)
-target_precompile_headers(surefoot_core PRIVATE
-  <ATen/TensorMeta.h> <ATen/core/Tensor.h> <c10/cuda/CUDAGuard.h> <torch/library.h>)
+surefoot_compile_by_folder(surefoot_core)
 list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
-set_property(SOURCE registration/control.cpp PROPERTY COMPILE_DEFINITIONS
+target_compile_definitions(surefoot_core PRIVATE
   "SUREFOOT_BUILD_INFO=\"version ${PROJECT_VERSION} for torch ${TORCH_VERSION}, CUDA ${CUDAToolkit_VERSION}, architectures ${architectures}\"")
 
 add_library(surefoot MODULE loader/loader.cpp)

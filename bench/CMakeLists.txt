@@ -6,7 +6,7 @@ target_include_directories(surefoot_bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(surefoot_bench PRIVATE
   -Wl,--push-state,--no-as-needed ${TORCH_LIBRARY_DIR}/libtorch_cuda.so -Wl,--pop-state
   surefoot_core benchmark::benchmark ${CMAKE_DL_LIBS})
-target_precompile_headers(surefoot_bench PRIVATE workload.h <benchmark/benchmark.h>)
+surefoot_compile_by_folder(surefoot_bench)
 target_compile_options(surefoot_bench PRIVATE -O1) # it only makes calls, and this compiles sooner
 
 # Both ways of measuring run, on a GPU and on the simulator. The second figure is not looked at.

@@ -9,4 +9,5 @@ add_executable(backend_tests backend/allocation_test.cpp backend/guard_test.cpp)
 target_link_libraries(backend_tests PRIVATE
   -Wl,--push-state,--no-as-needed ${TORCH_LIBRARY_DIR}/libtorch_cuda.so -Wl,--pop-state
   surefoot_core GTest::gtest_main)
+surefoot_compile_by_folder(backend_tests)
 gtest_discover_tests(backend_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

@@ -40,23 +40,32 @@ def clang_flags(entry: dict[str, str], prefix: Path) -> list[str]:
     return flags
 
 
+def compiled_by(entry: dict[str, str]) -> set[Path]:
+    """The entry's file, or the sources that it includes if CMake wrote it as a unity file."""
+    file = Path(entry["file"])
+    if file.parent.name != "Unity":
+        return {file}
+    return set(map(Path, re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE)))
+
+
 def clang_tidy(workspace: Workspace, files: list[Path]) -> None:
     workspace.configure()
     run(["cmake", "--build", workspace.folder, "--target", "build.ninja"], workspace.env)
     database = json.loads((workspace.folder / "compile_commands.json").read_text())
-    entries = {entry["file"]: entry for entry in database if Path(entry["file"]) in files}
+    entries = [entry for entry in database if not compiled_by(entry).isdisjoint(files)]
+    entries.sort(key=lambda entry: -len(compiled_by(entry)))  # the slowest first
     prefix = workspace.python.parents[1]
 
     def is_clean(entry: dict[str, str]) -> bool:
         command = ["clang-tidy", "--quiet", entry["file"], "--", *clang_flags(entry, prefix)]
         result = subprocess.run(command, env=workspace.env, capture_output=True, text=True)
-        say(f"  {Path(entry['file']).relative_to(ROOT)}")
+        say(f"  {Path(os.path.commonpath(list(compiled_by(entry)))).relative_to(ROOT)}")
         if result.returncode:
             print(result.stdout, result.stderr, flush=True)
         return result.returncode == 0
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        if not all(list(pool.map(is_clean, entries.values()))):
+        if not all(list(pool.map(is_clean, entries))):
             sys.exit("clang-tidy found problems")
 
 

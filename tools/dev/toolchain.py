@@ -68,7 +68,8 @@ def pip_install(prefix: Path, packages: list[str], name: str = "pip") -> None:
     def install() -> None:
         with step(f"installing {', '.join(packages)}"):
             pip: list[str | Path] = [prefix / "bin/python", "-m", "pip", "install"]
-            run([*pip, "--root-user-action=ignore", *packages])
+            # Python compiles the few modules that are imported, in place of all of them.
+            run([*pip, "--no-compile", "--root-user-action=ignore", *packages])
 
     once(prefix, name, packages, install)
 

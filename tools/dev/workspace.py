@@ -91,7 +91,6 @@ def _tool_environment(tools: Path, simulated: bool) -> dict[str, str]:
         LDFLAGS=f"-L{tools}/lib -Wl,-rpath,{tools}/lib",
         CCACHE_DIR=str(toolchain.CACHE / "ccache"),
         CCACHE_BASEDIR=str(ROOT),
-        CCACHE_SLOPPINESS="pch_defines,time_macros,include_file_mtime,include_file_ctime",
     )
     if simulated:
         env["TORCH_CUDA_ARCH_LIST"] = SIMULATED_ARCH

@@ -46,6 +46,7 @@ add_library(surefoot_simulator SHARED
   runtime/runtime.cpp
   runtime/streams.cpp)
 
+surefoot_compile_by_folder(surefoot_simulator)
 target_compile_features(surefoot_simulator PRIVATE cxx_std_20)
 target_include_directories(surefoot_simulator PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(surefoot_simulator SYSTEM PRIVATE

@@ -97,7 +97,7 @@ struct Extremum {
 };
 
 template <bool kMaximum>
-void extremum(Emitter& e, Statement& s) {
+void float_extremum(Emitter& e, Statement& s) {
   if (s.take("NaN")) {
     binary<Extremum<kMaximum, true>>(e, s);
   } else {
@@ -189,8 +189,8 @@ OpcodeTable floating_opcodes() {
           {"fma", fused_multiply_add},
           {"lg2", full_width_unary<Log2>},
           {"mad", fused_multiply_add},
-          {"max", extremum<true>},
-          {"min", extremum<false>},
+          {"max", float_extremum<true>},
+          {"min", float_extremum<false>},
           {"mul", binary<std::multiplies<>>},
           {"neg", unary<std::negate<>>},
           {"rcp", full_width_unary<Reciprocal>},

@@ -13,6 +13,7 @@ target_link_libraries(simulator_tests PRIVATE CUDA::cudart GTest::gtest_main ${C
 target_compile_options(simulator_tests PRIVATE --expt-relaxed-constexpr -Xcompiler=-O0)
 # These kernels misbehave on purpose and never meet a GPU, so PTX is all that they need.
 set_target_properties(simulator_tests PROPERTIES CUDA_ARCHITECTURES 90-virtual)
+surefoot_compile_by_folder(simulator_tests)
 add_dependencies(simulator_tests surefoot_simulator)
 
 add_test(NAME simulator COMMAND simulator_tests)

@@ -15,6 +15,7 @@
 
 #include "backend/indexing/aliasing.h"
 #include "kernels/pooling/launch.h"
+#include "kernels/pooling/window_plan_cache.h"
 
 namespace surefoot::backend {
 namespace {
@@ -80,7 +81,8 @@ void run_pool(Call& call, Direction direction, const Windows& windows, const Ten
   pool.source_strides = five_strides(source.strides(), rank);
   pool.target_strides = five_strides(target_strides, rank);
 
-  kernels::PoolPlan plan = kernels::plan_pool(pool, call.limits());
+  thread_local kernels::PoolPlanCache plans;
+  kernels::PoolPlan plan = plans.plan(pool, call.limits());
   auto* teams = std::get_if<kernels::TeamPlan>(&plan);
   if (teams != nullptr && teams->parts > 1) teams->partials = call.scratch(teams->partials_bytes);
   std::visit([&](const auto& chosen) { call.launch(chosen); }, plan);

@@ -31,6 +31,22 @@ void check_cat_shapes(const at::ITensorListRef& tensors, int64_t dim) {
   }
 }
 
+void explain_cat_shapes(const Call& call, const at::ITensorListRef& tensors, int64_t dim) {
+  explained(call.name(), tensors, Trait::kShape, [&] { check_cat_shapes(tensors, dim); });
+}
+
+// Returns `dim`, wrapped. The meta function resizes an out= argument before it checks the shapes,
+// so for that form they are checked first. Otherwise they need a second look only if it throws.
+int64_t validate_cat(Call& call, const at::ITensorListRef& tensors, int64_t dim) {
+  if (call.form() == Form::kOut) explain_cat_shapes(call, tensors, dim);
+  try {
+    return call.validate<at::meta::structured_cat>(tensors, dim).dim;
+  } catch (const c10::Error&) {
+    explain_cat_shapes(call, tensors, dim);
+    throw;
+  }
+}
+
 void check_stack_shapes(at::TensorList tensors) {
   for (size_t i = 1; i < tensors.size(); ++i) {
     TORCH_CHECK(tensors[i].sizes() == tensors[0].sizes(),
@@ -54,10 +70,12 @@ void cat(Call& call, const at::ITensorListRef& tensors, int64_t dim) {
   if (tensors.empty()) return call.decline();
   require_one_device(call, tensors);
   common_dtype(call, tensors);
-  explained(call.name(), tensors, Trait::kShape, [&] { check_cat_shapes(tensors, dim); });
-  if (call.on_cpu()) return call.decline();
+  if (call.on_cpu()) {
+    explain_cat_shapes(call, tensors, dim);
+    return call.decline();
+  }
 
-  dim = call.validate<at::meta::structured_cat>(tensors, dim).dim;
+  dim = validate_cat(call, tensors, dim);
   if (!kernel_converts_all(tensors, call.output().scalar_type())) return call.leave_to_stock();
   const Placement placement{.dim = dim, .inserts_dim = false};
   if (call.form() == Form::kFunctional) return join(call, tensors, placement);

@@ -29,6 +29,8 @@ struct AveragePool {
   std::byte* target = nullptr;
   std::array<int64_t, 5> source_strides{};  // in elements
   std::array<int64_t, 5> target_strides{};
+
+  bool operator==(const AveragePool&) const = default;
 };
 
 // A thread works on 16 bytes' worth of channels or planes at once, its lanes. They share all the

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/pooling/window_plan_cache.h"
+
 namespace surefoot::kernels {
 namespace {
 
@@ -184,6 +186,61 @@ TEST(WindowPlan, FullSizeAndSkinnyShapesFillTheDevice) {
     EXPECT_GE(blocks, 132) << "case " << &pool - cases;
     EXPECT_GE(blocks * grid.threads, 132 * 384) << "case " << &pool - cases;
   }
+}
+
+TEST(PoolPlanCache, GivesARememberedPlanTheNewAddresses) {
+  alignas(kMaxWordBytes) std::byte memory[4][kMaxWordBytes];
+  for (const PoolAxis& axis : {sliding(56, 2, 2), adaptive(60, 10), adaptive(7, 1)}) {
+    PoolPlanCache cache;
+    AveragePool pool = Case{64, 256, axis}.pool();
+    for (const int place : {0, 2}) {
+      pool.source = memory[place];
+      pool.target = memory[place + 1];
+      pool.source_storage = {pool.source, pool.target};
+      const PoolPlan plan = cache.plan(pool, {});
+      ASSERT_EQ(plan.index(), plan_pool(pool, {}).index());
+      if (const auto* means = std::get_if<RowMeanPlan>(&plan)) {
+        EXPECT_EQ(means->source, pool.source);
+        EXPECT_EQ(means->target, pool.target);
+        continue;
+      }
+      const auto* teams = std::get_if<TeamPlan>(&plan);
+      const WindowLayout& layout = teams ? teams->layout : std::get<WalkPlan>(plan).layout;
+      EXPECT_EQ(layout.source, pool.source);
+      EXPECT_EQ(layout.target, pool.target);
+      EXPECT_EQ(layout.source_storage, pool.source_storage);
+    }
+    EXPECT_EQ(cache.misses(), 1);
+  }
+}
+
+TEST(PoolPlanCache, PlansAgainForAnotherAlignmentOrDevice) {
+  PoolPlanCache cache;
+  const auto walk = [&](const AveragePool& pool, const DeviceLimits& limits = {}) {
+    return std::get<WalkPlan>(cache.plan(pool, limits));
+  };
+  AveragePool pool = Case{2, 64, sliding(56, 3, 2, 1), Format::kChannelsLast}.pool();
+  EXPECT_EQ(walk(pool).layout.access, Access::kVector);
+  EXPECT_GT(walk(pool, {.multiprocessors = 1}).strip_rows, walk(pool).strip_rows);
+  pool.source += 8;
+  EXPECT_EQ(walk(pool).layout.access, Access::kShiftedVector);
+  EXPECT_EQ(walk(pool).layout.store_bytes, 16);
+  pool.target = reinterpret_cast<std::byte*>(0x20008);
+  EXPECT_EQ(walk(pool).layout.store_bytes, 8);
+}
+
+TEST(PoolPlanCache, ForgetsTheOldestPlanWhenItIsFull) {
+  constexpr int kCapacity = PoolPlanCache::kCapacity;
+  PoolPlanCache cache;
+  const auto expect_plan_for = [&](int64_t side) {
+    const PoolPlan plan = cache.plan(Case{2, 64, sliding(2 * side, 2, 2)}.pool(), {});
+    EXPECT_EQ(std::get<WalkPlan>(plan).columns.value(), side);
+  };
+  for (int i = 0; i <= kCapacity; ++i) expect_plan_for(8 + i);
+  for (int i = 1; i <= kCapacity; ++i) expect_plan_for(8 + i);
+  EXPECT_EQ(cache.misses(), kCapacity + 1);
+  expect_plan_for(8);
+  EXPECT_EQ(cache.misses(), kCapacity + 2);
 }
 
 }  // namespace

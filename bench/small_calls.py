@@ -1,5 +1,6 @@
 """The host's time for small calls from Python, on the simulator with its launches switched off."""
 
+import itertools
 import sys
 import time
 import timeit
@@ -13,16 +14,19 @@ import surefoot_simulator
 
 CALLS, REPEATS = 200, 200
 FRAMES = 40  # about as deep as a layer of a real model runs
+SHAPES = 40  # more than the pools' plans that a thread remembers
 
 
 def small_calls() -> dict[str, Callable[[], torch.Tensor]]:
     x, idx = torch.randn(80, 4).cuda(), torch.randint(80, (57,)).cuda()
     cache, step = torch.randn(1, 8, 15, 64).cuda(), torch.randn(1, 8, 1, 64).cuda()
     image = torch.randn(1, 16, 8, 8).cuda()
+    images = itertools.cycle([torch.randn(1, 16 + i, 8, 8).cuda() for i in range(SHAPES)])
     return {
-        "x[idx]": lambda: x[idx],
-        "cat": lambda: torch.cat((cache, step), 2),
-        "avg_pool2d": lambda: F.avg_pool2d(image, 2),
+        "`x[idx]`": lambda: x[idx],
+        "`cat`": lambda: torch.cat((cache, step), 2),
+        "`avg_pool2d`": lambda: F.avg_pool2d(image, 2),
+        "`avg_pool2d`, planned anew": lambda: F.avg_pool2d(next(images), 2),
     }
 
 
@@ -42,7 +46,7 @@ def row(name: str, call: Callable[[], torch.Tensor]) -> str:
         with surefoot.guard("strict"):
             strict.append(microseconds(call))
     times = " | ".join(f"{min(side):.2f}" for side in (stock, deferred, strict))
-    return f"| `{name}` | {times} | {min(deferred) / min(stock):.2f} |"
+    return f"| {name} | {times} | {min(deferred) / min(stock):.2f} |"
 
 
 def main() -> None:

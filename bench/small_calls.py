@@ -5,6 +5,7 @@ import sys
 import time
 import timeit
 from collections.abc import Callable
+from statistics import median
 
 import torch
 import torch.nn.functional as F
@@ -37,7 +38,7 @@ def microseconds(call: Callable[[], torch.Tensor], frames: int = FRAMES) -> floa
 
 
 def row(name: str, call: Callable[[], torch.Tensor]) -> str:
-    """The sides take turns, so that a busy spell on the machine falls on all of them."""
+    """The ratio is taken within each turn, so that a busy spell falls on both of its sides."""
     stock, deferred, strict = [], [], []
     for _ in range(REPEATS):
         stock.append(microseconds(call))
@@ -45,8 +46,9 @@ def row(name: str, call: Callable[[], torch.Tensor]) -> str:
             deferred.append(microseconds(call))
         with surefoot.guard("strict"):
             strict.append(microseconds(call))
-    times = " | ".join(f"{min(side):.2f}" for side in (stock, deferred, strict))
-    return f"| {name} | {times} | {min(deferred) / min(stock):.2f} |"
+    times = " | ".join(f"{median(side):.2f}" for side in (stock, deferred, strict))
+    ratio = median(ours / theirs for ours, theirs in zip(deferred, stock, strict=True))
+    return f"| {name} | {times} | {ratio:.2f} |"
 
 
 def main() -> None:

@@ -65,7 +65,10 @@ add_library(surefoot_core SHARED ${core_sources})
 target_include_directories(surefoot_core PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(surefoot_core PUBLIC surefoot_torch CUDA::cudart PRIVATE surefoot_kernels)
 target_link_options(surefoot_core PRIVATE -Wl,--no-undefined)
-target_compile_options(surefoot_core PRIVATE -fno-plt) # one jump less in each call into torch
+# Every op passes through here. GCC stops inlining once a unit has grown by 40%, and then builds even
+# the dispatch keys' masks at run time. -fno-plt saves a jump in each call into torch.
+target_compile_options(surefoot_core PRIVATE
+  -fno-plt "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=inline-unit-growth=200>")
 surefoot_compile_by_folder(surefoot_core)
 list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
 target_compile_definitions(surefoot_core PRIVATE

@@ -19,13 +19,10 @@ enum class Setting : uint8_t { kOff = 0, kStrict = 1, kDeferred = 2 };
 extern std::atomic<Setting> process_setting;
 
 inline Setting thread_setting() {
-  // Every call comes here, so the masks must not wait for the optimizer to fold them.
-  constexpr c10::DispatchKeySet kOn(kKey);
-  constexpr c10::DispatchKeySet kDeferred(kDeferredKey);
   // Only inclusion counts: every autocast key is in the excluded set by default.
   const c10::DispatchKeySet included = c10::impl::tls_local_dispatch_key_set().included_;
-  if (!included.has_all(kOn)) return Setting::kOff;
-  return included.has_all(kDeferred) ? Setting::kDeferred : Setting::kStrict;
+  if (!included.has(kKey)) return Setting::kOff;
+  return included.has(kDeferredKey) ? Setting::kDeferred : Setting::kStrict;
 }
 
 inline Setting current_setting() {

@@ -13,7 +13,4 @@ function(surefoot_compile_by_folder target)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  # GCC stops inlining once a large unit has grown by 40%, which slows every call through it.
-  target_compile_options(${target} PRIVATE
-    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=inline-unit-growth=200>")
 endfunction()

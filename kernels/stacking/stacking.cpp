@@ -79,9 +79,7 @@ DimOrder::DimOrder(const Stacking& stacking) {
   for (int d = static_cast<int>(stacking.sizes.size()) - 1; d >= 0; --d) {
     if (stacking.sizes[d] > 1) dims_[count_++] = d;
   }
-  const auto stride = [&](int d) { return stacking.strides[d]; };
-  const std::span<int> dims(dims_.data(), count_);
-  if (!std::ranges::is_sorted(dims, {}, stride)) std::ranges::sort(dims, {}, stride);
+  std::ranges::sort(std::span(dims_).first(count_), {}, [&](int d) { return stacking.strides[d]; });
 }
 
 void for_each_box(const Stacking& stacking, const std::function<void(const Box&)>& visit) {

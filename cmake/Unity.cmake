@@ -9,6 +9,7 @@ function(surefoot_compile_by_folder target)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source PARENT_PATH folder)
+    string(REGEX REPLACE "(/backend/faults)/[a-z]+$" "\\1" folder "${folder}") # three small ones
     cmake_path(GET folder FILENAME group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()

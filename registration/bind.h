@@ -1,7 +1,7 @@
 // Turns one op body into dispatcher kernels for its functional, in-place and out= overloads.
 //
 // A body takes a Call and the functional overload's arguments. This is the only code that tests the
-// key, redispatches, and applies the device rules of backend/arguments.h.
+// key, redispatches, and applies the device rules of backend/core/arguments.h.
 #pragma once
 
 #include <ATen/core/IListRef.h>
@@ -14,8 +14,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "backend/call.h"
-#include "backend/key.h"
+#include "backend/core/call.h"
+#include "backend/core/key.h"
 
 namespace surefoot::registration {
 
@@ -114,7 +114,7 @@ void use_safe_copies(Call& call, Arguments&... arguments) {
   };
   (use(arguments), ...);
   // A list that the body derived is no argument, so stock gets what it was derived from.
-  if (!call.safe_copies.empty()) backend::settle(backend::Whose::kOwn);
+  if (!call.safe_copies.empty()) backend::wait_for_checks(backend::Whose::kOwn);
 }
 
 template <auto kBody, class Schema, class Body = decltype(kBody),

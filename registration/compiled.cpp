@@ -1,4 +1,4 @@
-#include "backend/compiled.h"
+#include "backend/preconditions/compiled.h"
 
 #include <torch/library.h>
 

@@ -2,13 +2,13 @@
 
 #include <torch/library.h>
 
-#include "backend/compat.h"
-#include "backend/faults/delivery.h"
-#include "backend/faults/python_bridge.h"
-#include "backend/faults/spoiled_nodes.h"
-#include "backend/key.h"
-#include "backend/observer.h"
-#include "backend/op.h"
+#include "backend/core/compat.h"
+#include "backend/core/key.h"
+#include "backend/core/op.h"
+#include "backend/faults/delivery/delivery.h"
+#include "backend/faults/delivery/spoiled_nodes.h"
+#include "backend/faults/site/observer.h"
+#include "backend/faults/site/python_package.h"
 #include "kernels/common/runtime.h"
 
 namespace surefoot::registration {
@@ -25,7 +25,7 @@ c10::Dict<std::string, std::vector<int64_t>> stats_as_lists(bool reset) {
 void begin_backward(at::TensorList roots) {
   // A pass inside another, as a reentrant checkpoint's, repeats lookups that have been checked.
   if (backend::in_backward_pass()) return;
-  backend::settle(backend::Whose::kOwnAndOrphans);
+  backend::wait_for_checks(backend::Whose::kOwnAndOrphans);
   backend::refuse_spoiled_graph(roots);
 }
 
@@ -59,9 +59,9 @@ TORCH_LIBRARY(surefoot, m) {
   m.def("_track_capture() -> int?", &backend::track_capture);
   m.def("_begin_replay(int graph_id) -> ()", &backend::begin_replay);
   m.def("_end_replay(int graph_id) -> ()", &backend::end_replay);
-  m.def("_settle_own() -> ()", [] { backend::settle(backend::Whose::kOwn); });
-  m.def("_settle_step() -> ()", [] { backend::settle(backend::Whose::kOwnAndOrphans); });
-  m.def("_settle_at_exit() -> str", &backend::settle_at_exit);
+  m.def("_wait_for_own() -> ()", [] { backend::wait_for_checks(backend::Whose::kOwn); });
+  m.def("_wait_for_step() -> ()", [] { backend::wait_for_checks(backend::Whose::kOwnAndOrphans); });
+  m.def("_wait_at_exit() -> str", &backend::wait_at_exit);
   m.def("_attach(str[] library_folders, str standard_library) -> ()",
         &backend::attach_python_package);
   m.def(

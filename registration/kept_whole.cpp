@@ -5,7 +5,7 @@
 #include <ATen/ops/one_hot_ops.h>
 #include <ATen/ops/take_along_dim_ops.h>
 
-#include "backend/compat.h"
+#include "backend/core/compat.h"
 #include "backend/preconditions/safe_arguments.h"
 #include "registration/bind.h"
 #include "registration/plain_tensors.h"

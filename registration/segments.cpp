@@ -3,7 +3,7 @@
 // Each public op is the first result of a private one, whose other results are for its gradient.
 // The Python package gives the private ops their fake kernels, derivatives and vmap rules.
 
-#include "backend/arguments.h"
+#include "backend/core/arguments.h"
 #include "backend/segments/ops.h"
 
 #include <ATen/TensorSubclassLikeUtils.h>

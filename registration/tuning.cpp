@@ -6,8 +6,8 @@
 #include <forward_list>
 #include <mutex>
 
-#include "backend/call_device.h"
-#include "backend/compat.h"
+#include "backend/core/call_device.h"
+#include "backend/core/compat.h"
 
 namespace surefoot::registration {
 namespace {

@@ -1,6 +1,6 @@
+#include "backend/core/constant.h"
 #include "backend/indexing/embedding.h"
 #include "backend/indexing/ops.h"
-#include "backend/lowering/constant.h"
 #include "backend/lowering/sort.h"
 #include "backend/lowering/write.h"
 

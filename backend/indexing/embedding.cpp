@@ -1,8 +1,8 @@
 #include "backend/indexing/embedding.h"
 
+#include "backend/core/constant.h"
+#include "backend/core/copy.h"
 #include "backend/indexing/ops.h"
-#include "backend/lowering/constant.h"
-#include "backend/lowering/copy.h"
 #include "backend/lowering/output.h"
 #include "backend/lowering/read.h"
 #include "backend/lowering/sort.h"

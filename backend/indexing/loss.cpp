@@ -1,9 +1,9 @@
 #include <ATen/ops/nll_loss_backward_meta.h>
 #include <ATen/ops/nll_loss_forward_meta.h>
 
+#include "backend/core/constant.h"
+#include "backend/core/copy.h"
 #include "backend/indexing/ops.h"
-#include "backend/lowering/constant.h"
-#include "backend/lowering/copy.h"
 #include "backend/lowering/lowered_selection.h"
 #include "backend/lowering/output.h"
 #include "kernels/indexing/launch.h"

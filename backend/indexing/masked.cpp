@@ -3,8 +3,8 @@
 #include <ATen/ops/count_nonzero.h>
 #include <c10/util/accumulate.h>
 
+#include "backend/core/copy.h"
 #include "backend/indexing/ops.h"
-#include "backend/lowering/copy.h"
 #include "backend/lowering/mask.h"
 #include "backend/lowering/output.h"
 #include "backend/lowering/read.h"

@@ -4,9 +4,9 @@
 // own preconditions, and leaves a malformed call to stock, whose error is the one that users know.
 #pragma once
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 
-#include "backend/compat.h"
+#include "backend/core/compat.h"
 
 namespace surefoot::backend {
 

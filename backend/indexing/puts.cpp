@@ -1,5 +1,5 @@
+#include "backend/core/constant.h"
 #include "backend/indexing/ops.h"
-#include "backend/lowering/constant.h"
 #include "backend/lowering/output.h"
 #include "backend/lowering/subscripts.h"
 #include "backend/lowering/write.h"

@@ -5,8 +5,8 @@
 #include <ATen/ops/scatter_meta.h>
 #include <ATen/ops/scatter_reduce_meta.h>
 
+#include "backend/core/constant.h"
 #include "backend/indexing/ops.h"
-#include "backend/lowering/constant.h"
 #include "backend/lowering/write.h"
 
 namespace surefoot::backend {

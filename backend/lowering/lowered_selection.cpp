@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "backend/lowering/copy.h"
+#include "backend/core/copy.h"
 #include "backend/preconditions/chosen_stock.h"
 
 namespace surefoot::backend {

@@ -1,7 +1,7 @@
 // A Selection paired with the tensor on its other side, in the kernels' terms.
 #pragma once
 
-#include "backend/lowering/check_plan.h"
+#include "backend/check/gates.h"
 #include "backend/lowering/selection.h"
 #include "kernels/indexing/space.h"
 

@@ -3,7 +3,7 @@
 #include <ATen/ops/nonzero.h>
 #include <c10/util/accumulate.h>
 
-#include "backend/lowering/copy.h"
+#include "backend/core/copy.h"
 #include "kernels/indexing/mask_scan.h"
 
 namespace surefoot::backend {

@@ -4,7 +4,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
-#include "backend/lowering/copy.h"
+#include "backend/core/copy.h"
 
 namespace surefoot::backend {
 

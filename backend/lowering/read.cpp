@@ -1,6 +1,6 @@
 #include "backend/lowering/read.h"
 
-#include "backend/lowering/copy.h"
+#include "backend/core/copy.h"
 #include "kernels/indexing/launch.h"
 
 namespace surefoot::backend {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/lowering/check_plan.h"
+#include "backend/check/gates.h"
 #include "kernels/indexing/unflatten.h"
 
 namespace surefoot::backend {

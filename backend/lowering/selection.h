@@ -3,7 +3,7 @@
 
 #include <c10/util/DimVector.h>
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 
 namespace surefoot::backend {
 

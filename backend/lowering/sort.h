@@ -1,7 +1,7 @@
 // Runs the sort, and prepares the passes of the sorted scatter that follow it.
 #pragma once
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 #include "kernels/indexing/scatter/sorted_plan.h"
 
 namespace surefoot::backend {

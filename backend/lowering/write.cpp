@@ -3,8 +3,8 @@
 #include <ATen/Context.h>
 #include <ATen/MemoryOverlap.h>
 
-#include "backend/lowering/constant.h"
-#include "backend/lowering/copy.h"
+#include "backend/core/constant.h"
+#include "backend/core/copy.h"
 #include "backend/lowering/sort.h"
 #include "kernels/indexing/launch.h"
 

@@ -13,7 +13,7 @@
 
 #include <algorithm>
 
-#include "backend/lowering/copy.h"
+#include "backend/core/copy.h"
 #include "kernels/pooling/launch.h"
 
 namespace surefoot::backend {

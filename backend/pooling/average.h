@@ -1,7 +1,7 @@
 // Average pools over dense tensors, and their gradients.
 #pragma once
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 
 namespace surefoot::backend {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/preconditions/sanitizer.h"
+#include "backend/check/checked_copy.h"
 
 namespace surefoot::backend::checked {
 

@@ -1,4 +1,4 @@
-// Lets an op that the user has given to stock go on without a wait, on sanitized copies.
+// Lets an op that the user has given to stock go on without a wait, on checked copies.
 #pragma once
 
 #include "backend/lowering/selection.h"

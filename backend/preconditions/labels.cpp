@@ -16,8 +16,8 @@
 
 #include <numeric>
 
+#include "backend/check/checked_copy.h"
 #include "backend/preconditions/ops.h"
-#include "backend/preconditions/sanitizer.h"
 
 namespace surefoot::backend::checked {
 namespace {

@@ -2,9 +2,9 @@
 // Sanitizer.
 #pragma once
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 
-#include "backend/compat.h"
+#include "backend/core/compat.h"
 
 namespace surefoot::backend::checked {
 

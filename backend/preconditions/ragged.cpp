@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "backend/check/checked_copy.h"
 #include "backend/preconditions/ops.h"
-#include "backend/preconditions/sanitizer.h"
 
 #if SUREFOOT_HAS_GROUPED_MM
 #include <ATen/ops/_grouped_mm_ops.h>
@@ -31,7 +31,7 @@ constexpr Wording kOffsetWords{.rule = "offsets must be in ascending order and i
 // In place of a bad row, the first piece takes `total`.
 RowRule lengths_rule(const Wording& wording, int64_t total, plans::Interval<double> sum) {
   return {&wording,
-          {.elements = {.integers = {0, INT64_MAX}}, .sum = sum, .harmless_first = total},
+          {.elements = {.integers = {0, INT64_MAX}}, .sum = sum, .first_stand_in = total},
           total};
 }
 

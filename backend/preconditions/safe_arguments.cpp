@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "backend/check/checked_copy.h"
 #include "backend/lowering/selection.h"
-#include "backend/preconditions/sanitizer.h"
 
 namespace surefoot::backend::checked {
 namespace {
@@ -60,7 +60,7 @@ std::pair<Tensor, Tensor> safe_compressed(Op& op, const Tensor& compressed, cons
                        {.elements = {.integers = {0, count}},
                         .ascends = true,
                         .spans = true,
-                        .harmless_rest = count},
+                        .other_stand_in = count},
                        count};
   Bounds across{.dim = batch_dims + (is_by_row ? 1 : 0), .size = INT64_MAX};
   TORCH_CHECK(values.size(batch_dims) == count, op.name, " was given ", count,

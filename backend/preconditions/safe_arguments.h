@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 
 namespace surefoot::backend::checked {
 

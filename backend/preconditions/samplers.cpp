@@ -9,8 +9,8 @@
 #include <cmath>
 #include <limits>
 
+#include "backend/check/checked_copy.h"
 #include "backend/preconditions/ops.h"
-#include "backend/preconditions/sanitizer.h"
 
 namespace surefoot::backend::checked {
 namespace {
@@ -58,7 +58,7 @@ RowRule weights_rule(double largest_sum) {
   return {&kWeightWords,
           {.elements = {.reals = {0, Limits::max()}},
            .sum = {Limits::denorm_min(), largest_sum},
-           .harmless_first = 1}};
+           .first_stand_in = 1}};
 }
 
 // If not, stock refuses the call before it looks at a weight, and its reason is the better one.

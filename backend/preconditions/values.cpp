@@ -4,9 +4,9 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/binary_cross_entropy_ops.h>
 
-#include "backend/faults/entries.h"
+#include "backend/check/checked_copy.h"
+#include "backend/check/entries.h"
 #include "backend/preconditions/ops.h"
-#include "backend/preconditions/sanitizer.h"
 #include "kernels/preconditions/launch.h"
 
 namespace surefoot::backend::checked {

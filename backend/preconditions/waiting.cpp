@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "backend/key.h"
+#include "backend/core/key.h"
 
 namespace surefoot::backend::checked {
 namespace {

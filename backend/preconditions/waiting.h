@@ -1,7 +1,7 @@
 // Whether the check in front of a stock kernel is waited for.
 #pragma once
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 
 namespace surefoot::backend::checked {
 

@@ -66,7 +66,7 @@ void map_rows(Call& call, RowMap map, const Membership& members, const SegmentOp
   }
   // With no segments, every id is bad and every row NaN.
   call.device.fill_bytes(operands.result, 0xFF, result.nbytes());
-  if (slot.latch != nullptr) {
+  if (slot.flags != nullptr) {
     C10_CUDA_CHECK(
         kernels::check_indices(members.lists, slot, call.device.limits(), call.device.stream()));
   }

@@ -2,7 +2,7 @@
 // An undefined `rows`, `weight` or `bias` is absent.
 #pragma once
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 
 namespace surefoot::backend {
 

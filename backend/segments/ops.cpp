@@ -2,7 +2,7 @@
 
 #include <ATen/OpMathType.h>
 
-#include "backend/lowering/check_plan.h"
+#include "backend/check/gates.h"
 #include "backend/segments/devices.h"
 
 namespace surefoot::backend {

@@ -4,7 +4,7 @@
 #include <ATen/native/TensorShape.h>
 #include <ATen/ops/cat_meta.h>
 
-#include "backend/lowering/copy.h"
+#include "backend/core/copy.h"
 #include "backend/stacking/join.h"
 #include "backend/stacking/mismatch.h"
 

@@ -3,7 +3,7 @@
 
 #include <ATen/core/IListRef.h>
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 #include "kernels/stacking/stacking.h"
 
 namespace surefoot::backend {

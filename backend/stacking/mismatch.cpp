@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "backend/compat.h"
+#include "backend/core/compat.h"
 
 namespace surefoot::backend {
 namespace {

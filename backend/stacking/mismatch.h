@@ -5,7 +5,7 @@
 #include <ATen/core/IListRef.h>
 #include <ATen/core/Tensor.h>
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 
 namespace surefoot::backend {
 

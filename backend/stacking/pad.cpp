@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "backend/lowering/constant.h"
+#include "backend/core/constant.h"
 #include "backend/stacking/join.h"
 #include "backend/stacking/mismatch.h"
 

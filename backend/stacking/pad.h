@@ -1,9 +1,9 @@
 // pad_sequence and pad_stack: stacking of inputs that differ in size.
 #pragma once
 
-#include "backend/call.h"
+#include "backend/core/call.h"
 
-#include "backend/compat.h"
+#include "backend/core/compat.h"
 
 namespace surefoot::backend {
 

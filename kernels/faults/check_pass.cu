@@ -27,7 +27,7 @@ __global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void check_list
   bool bad = false;
   for (int i = 0; i < lists.count; ++i)
     bad |= has_bad<kLoadsInFlight>(lists[i], first, lists[i].entries, step);
-  if (verdict != nullptr) vote(bad, &slot.latch->ballot, verdict);
+  if (verdict != nullptr) vote(bad, &slot.flags->ballot, verdict);
   report_if(bad, lists.lists, lists.count, slot);
 }
 

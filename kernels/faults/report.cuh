@@ -28,28 +28,29 @@ __device__ __forceinline__ void tally_over_warp(FaultReport& tally) {
   }
 }
 
-// For a whole warp that has met a fault: sets the latch, and returns whether it is to report.
+// For a whole warp that has met a fault: sets the failure flag, and returns whether it is to
+// report.
 __device__ __forceinline__ bool claims_report(const FaultSlot& slot) {
   bool elected = false;
   if (threadIdx.x % kWarpSize == 0) {
-    slot.latch->failed = 1;
+    slot.flags->failed = 1;
     if (slot.has_report_pass) {
-      slot.latch->unreported = 1;
+      slot.flags->unreported = 1;
     } else {
-      elected = atomicExch(&slot.latch->claimed, 1U) == 0;
+      elected = atomicExch(&slot.flags->claimed, 1U) == 0;
     }
   }
   return __any_sync(kWholeWarp, elected);
 }
 
-// For the thread that has claimed the latch. Plain stores, as PCIe has no atomics. The fences order
-// report, flag and alarm for the host.
+// For the thread that has claimed the failure flag. Plain stores, as PCIe has no atomics. The
+// fences order report, flag and process flag for the host.
 __device__ __forceinline__ void publish(const FaultReport& tally, const FaultSlot& slot) {
   *slot.report = tally;
   __threadfence_system();
   *static_cast<volatile uint32_t*>(&slot.report->raised) = 1;
   __threadfence_system();
-  *static_cast<volatile uint32_t*>(slot.alarm) = 1;
+  *static_cast<volatile uint32_t*>(slot.process_flag) = 1;
 }
 
 namespace detail {
@@ -61,7 +62,7 @@ __device__ __forceinline__ void report_fault(const IndexList* lists, int count,
   const unsigned lane = threadIdx.x % kWarpSize;
 
   // If another stream has since mended the index, the report has a count of 0. There must be one,
-  // or the host would reuse the slot with its latch still set.
+  // or the host would reuse the slot with its failure flag still set.
 #pragma unroll 1
   for (int i = 0; i < count; ++i) {
     FaultReport tally = tally_bad<4>(lists[i], lane, kWarpSize);
@@ -78,14 +79,14 @@ __device__ __forceinline__ void report_fault(const IndexList* lists, int count,
 // and `lists` must be in a __grid_constant__ parameter, or taking its address copies it.
 __device__ __forceinline__ void report_if(bool bad, const IndexList* lists, int count,
                                           const FaultSlot& slot) {
-  if (__any_sync(kWholeWarp, bad) && slot.latch != nullptr) {
+  if (__any_sync(kWholeWarp, bad) && slot.flags != nullptr) {
     detail::report_fault(lists, count, slot);
   }
 }
 
 // Whether the kernel has a gate, and an earlier kernel of this call met a bad index.
 __device__ __forceinline__ bool is_shut(const KernelCheck& check) {
-  return check.gate != Gate::kNone && check.slot.latch != nullptr && check.slot.latch->failed != 0;
+  return check.gate != Gate::kNone && check.slot.flags != nullptr && check.slot.flags->failed != 0;
 }
 
 }  // namespace surefoot::kernels

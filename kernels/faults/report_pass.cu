@@ -28,8 +28,8 @@ __global__ __launch_bounds__(kThreads,
                              1) void report_on_lists(const __grid_constant__ ReportPass pass) {
   using Reduce = CUB_NS_QUALIFIER::BlockReduce<FaultReport, kThreads>;
   __shared__ Reduce::TempStorage storage;
-  FaultLatch& latch = *pass.slot.latch;
-  if (latch.unreported == 0) return;
+  FailureFlags& flags = *pass.slot.flags;
+  if (flags.unreported == 0) return;
 
   FaultReport tally = empty_tally(pass.lists[0]);
 #pragma unroll 1
@@ -42,7 +42,7 @@ __global__ __launch_bounds__(kThreads,
   if (threadIdx.x == 0) {
     pass.tallies[blockIdx.x] = tally;
     __threadfence();
-    is_last = atomicInc(&latch.ballot, kReportBlocks - 1) == kReportBlocks - 1;
+    is_last = atomicInc(&flags.ballot, kReportBlocks - 1) == kReportBlocks - 1;
     __threadfence();
   }
   if (__syncthreads_or(is_last) == 0) return;
@@ -50,8 +50,8 @@ __global__ __launch_bounds__(kThreads,
   if (threadIdx.x < kReportBlocks) tally = pass.tallies[threadIdx.x];
   tally = Reduce(storage).Reduce(tally, MergeTallies(), kReportBlocks);
   if (threadIdx.x != 0) return;
-  latch.unreported = 0;
-  if (atomicExch(&latch.claimed, 1U) == 0) publish(tally, pass.slot);
+  flags.unreported = 0;
+  if (atomicExch(&flags.claimed, 1U) == 0) publish(tally, pass.slot);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // The report pass: the whole device writes the report that a kernel has left to it. Unless there is
-// one, its blocks only read the latch.
+// one, its blocks only read the failure flag.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -18,7 +18,7 @@ struct FaultReport {
 };
 
 // Lives in device memory, and is zero until the call meets a bad index.
-struct FaultLatch {
+struct FailureFlags {
   uint32_t claimed;     // elects the one warp that writes the report
   uint32_t failed;      // what a gate tests
   uint32_t ballot;      // of the blocks of a pass that has one result. The last one zeroes it.
@@ -28,17 +28,17 @@ struct FaultLatch {
 // Where one checked call's kernels report. A default slot stands for indices that are known to be
 // good.
 struct FaultSlot {
-  FaultLatch* latch = nullptr;
+  FailureFlags* flags = nullptr;
   FaultReport* report = nullptr;
-  uint32_t* alarm = nullptr;     // shared by all slots, so that the host polls a single word
-  bool has_report_pass = false;  // the lists are too long for one warp to read again
+  uint32_t* process_flag = nullptr;  // shared by all slots, so that the host polls a single word
+  bool has_report_pass = false;      // the lists are too long for one warp to read again
 };
 
 // What must hold before a kernel writes to an output.
 enum class Gate : uint8_t {
-  kNone,       // nothing: it skips or poisons the elements of bad indices, and reports them
-  kSelfCheck,  // every block finds all of the (few) indices good
-  kLatch,      // no earlier kernel of the call has reported
+  kNone,         // nothing: it skips or poisons the elements of bad indices, and reports them
+  kSelfCheck,    // every block finds all of the (few) indices good
+  kFailureFlag,  // no earlier kernel of the call has reported
 };
 
 // A kernel's part in its call's check.

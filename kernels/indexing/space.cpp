@@ -111,7 +111,8 @@ std::optional<Walk> walk_of(const IndexedSpace& space, const Axis* innermost) {
 }
 
 Gate gate_for(const IndexLists& lists, const Tuning& tuning) {
-  return lists.entries() <= tuning.check_max_entries_per_block ? Gate::kSelfCheck : Gate::kLatch;
+  return lists.entries() <= tuning.check_max_entries_per_block ? Gate::kSelfCheck
+                                                               : Gate::kFailureFlag;
 }
 
 }  // namespace surefoot::kernels::indexing

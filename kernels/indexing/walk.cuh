@@ -119,7 +119,7 @@ __device__ __forceinline__ void offsets_of(const Walk& walk, const int64_t* stri
 
 // Runs `body(bad, is_open)`, then reports. The whole block must call it. The body writes nothing
 // unless `is_open()`, which is the same for the whole block. The later it asks, the more of its own
-// loads are in flight with the latch's.
+// loads are in flight with the failure flag's.
 template <class Body>
 __device__ __forceinline__ void gated(const KernelCheck& check, const IndexLists& lists,
                                       Body body) {
@@ -133,10 +133,12 @@ __device__ __forceinline__ void gated(const KernelCheck& check, const IndexLists
     bad = __syncthreads_or(bad) != 0;
   }
   uint32_t failed = 0;
-  if (check.gate == Gate::kLatch && check.slot.latch != nullptr) failed = check.slot.latch->failed;
+  if (check.gate == Gate::kFailureFlag && check.slot.flags != nullptr)
+    failed = check.slot.flags->failed;
   if (!bad) body(bad, [&] { return failed == 0; });
-  // Behind the latch, an earlier kernel has reported, or the backend marked entries to be skipped.
-  if (check.gate != Gate::kLatch) report_if(bad, lists.lists, lists.count, check.slot);
+  // Behind the failure flag, an earlier kernel has reported, or the backend marked entries to be
+  // skipped.
+  if (check.gate != Gate::kFailureFlag) report_if(bad, lists.lists, lists.count, check.slot);
 }
 
 }  // namespace surefoot::kernels::indexing

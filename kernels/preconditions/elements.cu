@@ -38,8 +38,8 @@ __device__ __forceinline__ void count_bad(const Elements& operand, const RuledCo
 
 // blockIdx.y is the operand.
 template <class T>
-__global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void sanitize_elements(
-    const __grid_constant__ SanitizeElements plan, FaultSlot slot) {
+__global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void check_elements(
+    const __grid_constant__ CheckElements plan, FaultSlot slot) {
   const Elements& operand = plan.operands[blockIdx.y];
   const int64_t step = int64_t{gridDim.x} * kThreads;
   T* copy = reinterpret_cast<T*>(operand.copy);
@@ -121,13 +121,13 @@ __global__ __launch_bounds__(kWarpSize) void assert_nonzero(AssertNonzero plan, 
 
 }  // namespace
 
-cudaError_t launch(const SanitizeElements& plan, FaultSlot slot, const DeviceLimits& limits,
+cudaError_t launch(const CheckElements& plan, FaultSlot slot, const DeviceLimits& limits,
                    cudaStream_t stream) {
   int64_t longest = 0;
   for (int i = 0; i < plan.count; ++i) longest = std::max(longest, plan.operands[i].walk.entries);
   const Grid grid = strided_grid(ceil_div<int64_t>(longest, kLoadsInFlight), kThreads, limits);
   with_ruled_type(plan.dtype, [&]<class T>(T) {
-    sanitize_elements<T><<<dim3(grid.blocks, plan.count), grid.threads, 0, stream>>>(plan, slot);
+    check_elements<T><<<dim3(grid.blocks, plan.count), grid.threads, 0, stream>>>(plan, slot);
   });
   return cudaGetLastError();
 }

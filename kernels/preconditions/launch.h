@@ -4,15 +4,15 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/faults/slot.h"
-#include "kernels/preconditions/sanitize_plan.h"
+#include "kernels/preconditions/check_plan.h"
 
 namespace surefoot::kernels::preconditions {
 
-cudaError_t launch(const SanitizeElements& plan, FaultSlot slot, const DeviceLimits& limits,
+cudaError_t launch(const CheckElements& plan, FaultSlot slot, const DeviceLimits& limits,
                    cudaStream_t stream);
 cudaError_t launch(const BinaryLosses& plan, FaultSlot slot, const DeviceLimits& limits,
                    cudaStream_t stream);
-cudaError_t launch(const SanitizeRows& plan, FaultSlot slot, cudaStream_t stream);
+cudaError_t launch(const CheckRows& plan, FaultSlot slot, cudaStream_t stream);
 cudaError_t launch(const AssertNonzero& plan, FaultSlot slot, cudaStream_t stream);
 
 }  // namespace surefoot::kernels::preconditions

@@ -11,7 +11,7 @@ namespace {
 
 template <class T>
 struct Row {
-  __device__ __forceinline__ Row(const SanitizeRows& plan, int64_t row)
+  __device__ __forceinline__ Row(const CheckRows& plan, int64_t row)
       : plan(plan),
         data(reinterpret_cast<const T*>(plan.data) + row * plan.strides.row),
         copy_offset(row * plan.copy_strides.row) {}
@@ -67,14 +67,14 @@ struct Row {
     return sum;
   }
 
-  __device__ __forceinline__ void make_harmless(int first, int step) const {
+  __device__ __forceinline__ void store_stand_ins(int first, int step) const {
 #pragma unroll 1
     for (int64_t column = first; column < plan.length; column += step) {
-      store(column, narrowed<T>(column == 0 ? plan.rule.harmless_first : plan.rule.harmless_rest));
+      store(column, narrowed<T>(column == 0 ? plan.rule.first_stand_in : plan.rule.other_stand_in));
     }
   }
 
-  const SanitizeRows& plan;
+  const CheckRows& plan;
   const T* data;
   int64_t copy_offset;
 };
@@ -111,7 +111,7 @@ __device__ __forceinline__ void for_items_of_team(int64_t items, int team_lanes,
 }
 
 template <class T>
-__device__ __forceinline__ void count_bad(const SanitizeRows& plan, Tally& tally, int lane) {
+__device__ __forceinline__ void count_bad(const CheckRows& plan, Tally& tally, int lane) {
 #pragma unroll 1
   for (int64_t r = 0; r < plan.rows; ++r) {
     const Row<T> row(plan, r);
@@ -133,15 +133,15 @@ __device__ __forceinline__ void count_bad(const SanitizeRows& plan, Tally& tally
 }
 
 template <class T>
-__global__ __launch_bounds__(kThreads, resident_blocks(3, 2)) void sanitize_rows(
-    const __grid_constant__ SanitizeRows plan, FaultSlot slot) {
+__global__ __launch_bounds__(kThreads, resident_blocks(3, 2)) void check_rows(
+    const __grid_constant__ CheckRows plan, FaultSlot slot) {
   const RowSplit& split = plan.split;
   const int64_t parts = split.parts.value();
   bool bad = false;
   const auto judge = [&](int64_t row, double sum, int member, int team_lanes) {
     if (plan.rule.sum.holds(sum)) return;
     bad = true;
-    Row<T>(plan, row).make_harmless(member, team_lanes);
+    Row<T>(plan, row).store_stand_ins(member, team_lanes);
   };
 
   // A lane of a team that has a whole row overwrites only what it stored itself.
@@ -157,7 +157,7 @@ __global__ __launch_bounds__(kThreads, resident_blocks(3, 2)) void sanitize_rows
                       if (is_real && parts > 1 && member == 0) plan.part_sums[item] = sum;
                     });
 
-  if (parts > 1 && is_last_block(&slot.latch->ballot)) {
+  if (parts > 1 && is_last_block(&slot.flags->ballot)) {
     for_items_of_team(plan.rows, split.joining_lanes, threadIdx.x, kThreads,
                       [&](int64_t row, int member, bool is_real) {
                         double sum = 0;
@@ -174,10 +174,10 @@ __global__ __launch_bounds__(kThreads, resident_blocks(3, 2)) void sanitize_rows
 
 }  // namespace
 
-cudaError_t launch(const SanitizeRows& plan, FaultSlot slot, cudaStream_t stream) {
+cudaError_t launch(const CheckRows& plan, FaultSlot slot, cudaStream_t stream) {
   const Grid grid = plan.split.grid;
   with_ruled_type(plan.dtype, [&]<class T>(T) {
-    sanitize_rows<T><<<grid.blocks, grid.threads, 0, stream>>>(plan, slot);
+    check_rows<T><<<grid.blocks, grid.threads, 0, stream>>>(plan, slot);
   });
   return cudaGetLastError();
 }

@@ -5,7 +5,7 @@
 
 #include "kernels/common/dtype.cuh"
 #include "kernels/faults/report.cuh"
-#include "kernels/preconditions/sanitize_plan.h"
+#include "kernels/preconditions/check_plan.h"
 
 namespace surefoot::kernels::preconditions {
 

@@ -13,7 +13,7 @@ _LAST = -(2**31)  # as the priority of a finalizer
 
 
 def _report_at_exit() -> None:
-    if message := ops._settle_at_exit():
+    if message := ops._wait_at_exit():
         text = f"Surefoot: a fault was still pending at exit.\n{message}"
         print(text, file=sys.stderr, flush=True)
         # The library's exit handler makes the status 1, but a child of `fork` or `forkserver`
@@ -35,7 +35,7 @@ def watch_cells() -> None:
         if result is None or isinstance(result.error_in_exec, KeyboardInterrupt | SystemExit):
             return
         try:
-            call_unseen(ops._settle_step)
+            call_unseen(ops._wait_for_step)
         except RuntimeError as error:
             result.error_in_exec = error  # so that a notebook stops here
             shell.showtraceback(exception_only=True)

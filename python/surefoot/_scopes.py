@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from . import _commit_points, _compiled, _stock
+from . import _compiled, _stock, _sync_points
 from ._library import core, ops
 from ._torch_internals import call_unseen, untraced
 
@@ -19,7 +19,7 @@ from ._torch_internals import call_unseen, untraced
 # the garbage collector, which would swallow a fault.
 INTERRUPTS = KeyboardInterrupt, SystemExit, GeneratorExit
 
-SETTINGS = {"off": 0, "strict": 1, "deferred": 2}  # Setting, in backend/key.h
+SETTINGS = {"off": 0, "strict": 1, "deferred": 2}  # Setting, in backend/core/key.h
 
 _Function = Callable[..., Any]
 
@@ -40,7 +40,7 @@ def prepare(setting: int) -> None:
         _stock.follow_variable()
         _compiled.install()
     if setting == SETTINGS["deferred"]:
-        _commit_points.install()
+        _sync_points.install()
 
 
 class _Scope:
@@ -72,20 +72,20 @@ class _Scope:
         finally:
             self._swap()
 
-    def settle(self) -> None:
+    def wait(self) -> None:
         if self._waits:
-            self.run(call_unseen, ops._settle_own)
+            self.run(call_unseen, ops._wait_for_own)
 
     @contextmanager
-    def settling_at_end(self) -> Iterator[None]:
+    def waiting_at_end(self) -> Iterator[None]:
         try:
             yield
         except INTERRUPTS:
             raise
         except BaseException:
-            self.settle()
+            self.wait()
             raise
-        self.settle()
+        self.wait()
 
 
 def _resume(scope: _Scope, body: Any, before_yield: Callable[[], None]) -> Generator[Any, Any, Any]:
@@ -117,8 +117,8 @@ def _await(scope: _Scope, body: Any) -> Generator[Any, Any, Any]:
 def _generator(function: _Function, setting: int, defers: bool) -> _Function:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         scope = _Scope(setting, defers, is_task=False)
-        with scope.settling_at_end():
-            return (yield from _resume(scope, function(*args, **kwargs), scope.settle))
+        with scope.waiting_at_end():
+            return (yield from _resume(scope, function(*args, **kwargs), scope.wait))
 
     return wrapper
 
@@ -126,7 +126,7 @@ def _generator(function: _Function, setting: int, defers: bool) -> _Function:
 def _coroutine(function: _Function, setting: int, defers: bool) -> _Function:
     async def wrapper(*args: Any, **kwargs: Any) -> Any:
         scope = _Scope(setting, defers, is_task=True)
-        with scope.settling_at_end():
+        with scope.waiting_at_end():
             return await _await(scope, function(*args, **kwargs))
 
     return wrapper
@@ -146,14 +146,14 @@ def _async_generator(function: _Function, setting: int, defers: bool) -> _Functi
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         scope, body = _Scope(setting, defers, is_task=True), function(*args, **kwargs)
         step = _first_step(body)
-        with scope.settling_at_end():
+        with scope.waiting_at_end():
             while True:
                 try:
                     item = await _await(scope, step)
                 except StopAsyncIteration:
                     return
                 try:
-                    scope.settle()
+                    scope.wait()
                     step = body.asend((yield item))
                 except GeneratorExit:
                     await _await(scope, body.aclose())

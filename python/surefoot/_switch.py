@@ -58,7 +58,7 @@ class guard(ContextDecorator):
     ) -> None:
         core.surefoot_swap_thread_setting(this_thread.outer_settings.pop())
         if self._defers and not isinstance(error, INTERRUPTS):
-            call_unseen(ops._settle_own)
+            call_unseen(ops._wait_for_own)
 
 
 def is_on() -> bool:

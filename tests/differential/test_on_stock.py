@@ -70,9 +70,7 @@ def test_only_checks_are_ours(name, monkeypatch, request):
                 if not (is_negative or is_beyond_stock(name, error)):
                     raise
         ours = [kernel.name for kernel in report.kernels if "surefoot::kernels" in kernel.name]
-        assert all("check_" in each or "sanitize_" in each for each in ours), (
-            f"{ours} ran for {case}"
-        )
+        assert all("check_" in each for each in ours), f"{ours} ran for {case}"
         if not wraps_only_here and (bad := case.spoil_an_index()) is not None:
             case.check_refusal(mirrors(), bad)
     assert any(counts["stock"] for counts in surefoot.stats().values())

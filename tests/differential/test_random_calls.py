@@ -89,10 +89,10 @@ def test_with_exact_bounds(request):
 def registered_ops():
     """Those with a kernel from registration/ that is given CUDA tensors.
 
-    The commit points only wait, and tests/python/test_commit_points.py has a table of them. The
+    The sync points only wait, and tests/python/test_sync_points.py has a table of them. The
     checks that only compiled graphs call are tested in tests/compiled.
     """
-    source = r"\S*registration/(?!commit_points|compiled)\w+\.cpp"
+    source = r"\S*registration/(?!sync_points|compiled)\w+\.cpp"
     kernel = re.compile(rf"^(BackendSelect|(Sparse|SparseCsr)?CUDA): registered at {source}", re.M)
     names = torch._C._dispatch_get_all_op_names()
     dumps = {name: torch._C._dispatch_dump(name) for name in names}

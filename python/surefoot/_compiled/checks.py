@@ -1,4 +1,4 @@
-"""The ops that checked graphs call. backend/compiled.h describes the ones written in C++."""
+"""The ops that checked graphs call. backend/preconditions/compiled.h describes the ones written in C++."""
 
 import enum
 import os
@@ -18,7 +18,7 @@ _LIBRARY_FOLDERS = tuple(
 
 
 class Role(enum.IntEnum):
-    """As in backend/faults/fault.h."""
+    """As in backend/faults/message/fault.h."""
 
     INDEX = 0
     FLAT_INDEX = 1

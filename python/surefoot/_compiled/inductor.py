@@ -27,7 +27,7 @@ from .early import add_early_checks, updates_statistics
 from .rewrite import add_checks
 
 _PASS = "joint_custom_pre_pass"
-_STRICT = 1  # Setting, in backend/key.h
+_STRICT = 1  # Setting, in backend/core/key.h
 
 _is_compiling = ContextVar("is_compiling", default=False)  # compile_fx calls itself
 
@@ -107,15 +107,15 @@ def _recompile_when_switched(is_on: bool) -> None:
 
 
 def _waiting(compiled: Callable[..., Any], has_norm: bool, replays: bool) -> Callable[..., Any]:
-    """A norm is a commit point. Strict mode waits after a replay, since it cannot wait inside."""
+    """A norm is a sync point. Strict mode waits after a replay, since it cannot wait inside."""
 
     @functools.wraps(compiled, updated=())  # by its attributes, Dynamo would unwrap this again
     def run(*arguments: Any) -> Any:
         if has_norm:
-            call_unseen(ops._settle_own)
+            call_unseen(ops._wait_for_own)
         result = compiled(*arguments)
         if replays and core.surefoot_current_setting() == _STRICT:
-            call_unseen(ops._settle_own)
+            call_unseen(ops._wait_for_own)
         return result
 
     return run if has_norm or replays else compiled

@@ -282,7 +282,7 @@ def test_in_a_captured_graph_with_the_backward_pass(guard, mode):
 
 
 def test_the_backward_pass_of_ctc_loss_has_its_own_copy():
-    """Stock's ctc_loss cannot be captured, and from Python a commit point would stop this pass."""
+    """Stock's ctc_loss cannot be captured, and from Python a sync point would stop this pass."""
     log_probs, lengths = ramp(cuda(0), 6, 2, 5).log_softmax(-1), ([6, 6], [2, 1])
     losses, alphas = aten._ctc_loss(log_probs, cuda([1, 4, 2]), *lengths)
     with deferring_all(), lagging(), fault("_ctc_loss_backward", 10**9):

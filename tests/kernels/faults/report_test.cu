@@ -6,9 +6,9 @@ namespace surefoot::kernels {
 namespace {
 
 struct SlotMemory {
-  FaultLatch latch;
+  FailureFlags flags;
   FaultReport report;
-  uint32_t alarm;
+  uint32_t process_flag;
   int64_t indices[3];
 };
 
@@ -25,7 +25,8 @@ SlotMemory report_on(int64_t last) {
   lists.lists[0] = {.data = reinterpret_cast<std::byte*>(mapped->indices), .bound = 5};
   lists.lists[0].entries = 3;
   lists.lists[0].strides[0] = 1;
-  end_as_though_bad<<<1, kWarpSize>>>(lists, {&mapped->latch, &mapped->report, &mapped->alarm});
+  end_as_though_bad<<<1, kWarpSize>>>(lists,
+                                      {&mapped->flags, &mapped->report, &mapped->process_flag});
   EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess);
   const SlotMemory seen = *mapped;
   EXPECT_EQ(cudaFreeHost(mapped), cudaSuccess);
@@ -33,17 +34,18 @@ SlotMemory report_on(int64_t last) {
 }
 
 TEST(FaultSlot, ReportsTheBadEntry) {
-  const auto [latch, report, alarm, indices] = report_on(5);
-  EXPECT_TRUE(latch.failed && report.raised && alarm);
+  const auto [flags, report, process_flag, indices] = report_on(5);
+  EXPECT_TRUE(flags.failed && report.raised && process_flag);
   EXPECT_EQ(report.count, 1);
   EXPECT_EQ(report.first_position, 2);
   EXPECT_EQ(report.first_value, 5);
 }
 
-// A set latch with no report would go back to the pool, and drop every later write that it gated.
+// A set failure flag with no report would go back to the pool, and drop every later write that it
+// gated.
 TEST(FaultSlot, ReportsEvenIfTheIndexHasSinceBeenMended) {
-  const auto [latch, report, alarm, indices] = report_on(4);
-  EXPECT_TRUE(latch.failed && report.raised && alarm);
+  const auto [flags, report, process_flag, indices] = report_on(4);
+  EXPECT_TRUE(flags.failed && report.raised && process_flag);
   EXPECT_EQ(report.count, 0);
 }
 

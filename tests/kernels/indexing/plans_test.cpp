@@ -124,7 +124,7 @@ TEST(Gate, SmallIndexSetsNeedNoCheckPass) {
   EXPECT_EQ(gate_for(space_of({.count = Tuning().check_max_entries_per_block}).lists, {}),
             Gate::kSelfCheck);
   EXPECT_EQ(gate_for(space_of({.count = Tuning().check_max_entries_per_block + 1}).lists, {}),
-            Gate::kLatch);
+            Gate::kFailureFlag);
 }
 
 TEST(AtomicPlan, UsesVectorAtomicsOnlyWhereTheyExistAndAlign) {

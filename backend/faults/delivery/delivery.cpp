@@ -1,0 +1,238 @@
+#include "backend/faults/delivery/delivery.h"
+
+#include <c10/cuda/CUDAGraphsC10Utils.h>
+#include <c10/cuda/CUDAStream.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "backend/faults/delivery/spoiled_nodes.h"
+#include "backend/faults/delivery/summary.h"
+#include "backend/faults/site/python_api.h"
+#include "backend/faults/site/python_package.h"
+#include "kernels/common/runtime.h"
+
+namespace surefoot::backend {
+namespace {
+
+void exit_if_failed();
+
+// CUDA frees mapped memory in an exit handler of its own. Handlers run in reverse, so ours, which
+// reads that memory, must be registered after CUDA has started.
+void install_exit_handler() { std::atexit(exit_if_failed); }
+
+// Never destroyed, since threads and exit hooks use it after static destructors have run.
+ProcessChecks* process_checks = new ProcessChecks(install_exit_handler);
+std::atomic<bool> fails_at_exit{false};
+std::atomic<uint64_t> deferred_calls{0};
+thread_local ThreadChecks* own_checks = nullptr;
+
+// Runs while the process is being taken down, so it does not wait.
+void exit_if_failed() {
+  std::vector<FailedCheck> failures;
+  process_checks->salvage(Whose::kAll, {}, failures);
+  if (!failures.empty()) {
+    std::fprintf(stderr, "Surefoot: a fault was still pending at exit.\n%s\n",
+                 summarize(failures).message.c_str());
+  } else if (!fails_at_exit) {
+    return;
+  }
+  std::fflush(nullptr);
+  std::_Exit(1);
+}
+
+// A forked child cannot use its parent's CUDA context, and must not inherit its faults or locks.
+[[maybe_unused]] const int fork_handler_status = pthread_atfork(nullptr, nullptr, [] {
+  process_checks = new ProcessChecks(install_exit_handler);
+  fails_at_exit = false;
+  own_checks = nullptr;
+});
+
+struct ReleaseAtThreadExit {
+  void operator()(ThreadChecks* checks) const {
+    checks->holder = 0;
+    checks->is_held = false;
+  }
+};
+
+ThreadChecks& checks_of_this_thread() {
+  if (own_checks == nullptr) {
+    own_checks = &process_checks->acquire_thread_checks();
+    thread_local const std::unique_ptr<ThreadChecks, ReleaseAtThreadExit> hold(own_checks);
+  }
+  return *own_checks;
+}
+
+// Before Python 3.13, Thread.join() returns once Python has dropped the thread's state, which is
+// before the destructor above runs. Whoever has joined a thread must find that it has ended.
+void end_with_python_thread(ThreadChecks& checks) {
+  if (!is_python_thread()) return;
+  const Gil gil;
+  const PythonReference hook(PyCapsule_New(&checks, nullptr, [](PyObject* capsule) {
+    static_cast<ThreadChecks*>(PyCapsule_GetPointer(capsule, nullptr))->holder = 0;
+  }));
+  PyObject* state = PyThreadState_GetDict();
+  if (!hook || state == nullptr || PyDict_SetItemString(state, "surefoot", hook.get()) != 0) {
+    PyErr_Clear();  // out of memory, so the destructor will have to do
+  }
+}
+
+// Numbers a deferred call or a replay, and notes that its thread is alive.
+uint64_t next_serial(const Owner& owner) {
+  ThreadChecks& checks = checks_of_this_thread();
+  if (!in_backward_pass() && checks.holder != owner.thread) {
+    end_with_python_thread(checks);
+    checks.holder = owner.thread;
+  }
+  return deferred_calls.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+struct Capture {
+  unsigned long long id = 0;
+  cudaGraph_t graph = nullptr;
+};
+
+std::optional<Capture> capture_of(cudaStream_t stream) {
+  if (!is_capturing(stream)) return std::nullopt;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  Capture capture;
+  C10_CUDA_CHECK(kernels::get_capture_info(stream, &status, &capture.id, &capture.graph));
+  return status == cudaStreamCaptureStatusActive ? std::optional(capture) : std::nullopt;
+}
+
+std::shared_ptr<GraphChecks> graph_captured_by(cudaStream_t stream, c10::DeviceIndex device) {
+  const std::optional<Capture> capture = capture_of(stream);
+  if (!capture) return nullptr;
+  if (auto known = process_checks->find_graph(capture->id)) return known;
+  announce_capture();
+  return process_checks->add_graph(capture->id, capture->graph, device);
+}
+
+// The error for the checks in question, if any has failed. Their reports outlive the CUDA context,
+// and may tell what killed it.
+std::optional<Fault> collect_fault(Whose whose) {
+  if (!process_checks->pool().is_in_use()) return std::nullopt;
+  const Owner owner = Owner::of_this_call();
+  std::vector<FailedCheck> failures;
+  std::string aftermath;
+  try {
+    process_checks->collect(whose, owner, failures);
+  } catch (const c10::Error& error) {
+    process_checks->salvage(whose, owner, failures);
+    if (failures.empty()) throw;
+    aftermath = c10::str("\nAfter that, CUDA failed: ", error.msg());
+  }
+  if (failures.empty()) return std::nullopt;
+  Fault fault = summarize(failures);
+  fault.message += aftermath;
+
+  uint64_t first_node = UINT64_MAX;
+  for (const FailedCheck& failure : failures) {
+    if (failure.origin.owner.thread != owner.thread) continue;
+    first_node = std::min(first_node, failure.origin.first_node.value_or(UINT64_MAX));
+  }
+  if (!in_backward_pass()) spoil_nodes(first_node, fault);
+  return fault;
+}
+
+}  // namespace
+
+SlotLease::SlotLease(CallInfo&& call, cudaStream_t stream, bool is_recorded)
+    : stream_(stream),
+      is_recorded_(is_recorded),
+      graph_(graph_captured_by(stream, call.device.index())),
+      thread_checks_(checks_of_this_thread()),
+      record_(&thread_checks_.take_slot(call.device.index())) {
+  record_->call = std::move(call);
+}
+
+SlotLease::~SlotLease() {
+  // The body threw with kernels perhaps in flight, so the slot cannot be reused yet.
+  try {
+    defer();
+  } catch (const std::exception& error) {
+    TORCH_WARN("Surefoot lost track of an index check: ", error.what());
+  }
+}
+
+void SlotLease::clear_flag_on_replay() const {
+  if (graph_ == nullptr) return;
+  uint32_t* failed = &record_->slot.flags->failed;
+  C10_CUDA_CHECK(cudaMemsetAsync(failed, 0, sizeof(*failed), stream_));
+}
+
+void SlotLease::wait_and_raise() {
+  if (record_ == nullptr || graph_ != nullptr) return;
+  wait_quietly(stream_);
+  SlotRecord& record = *std::exchange(record_, nullptr);
+  std::optional<Fault> fault;
+  if (record.is_raised()) {
+    record.call.site = CallSite::here();
+    fault = describe(record.call, *record.slot.report);
+  }
+  thread_checks_.release(record);
+  poll();  // an earlier fault comes first, as this one may follow from it
+  if (fault) raise(*fault, Timing::kAtTheCall);
+}
+
+void SlotLease::defer() {
+  if (record_ == nullptr) return;
+  SlotRecord& record = *std::exchange(record_, nullptr);
+  record.call.site = CallSite::noted_for_later();
+  if (graph_ != nullptr) return graph_->add(record);
+  record.origin = Origin::of_this_call(is_recorded_);
+  record.serial = next_serial(record.origin.owner);
+  const cudaError_t status = cudaEventRecord(record.finished, stream_);
+  thread_checks_.add_pending(record);  // even if CUDA has failed, since a report may have arrived
+  C10_CUDA_CHECK(status);
+}
+
+void wait_quietly(cudaStream_t stream) {
+  const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
+  C10_CUDA_CHECK(cudaStreamSynchronize(stream));
+}
+
+void poll() {
+  if (!process_checks->pool().is_process_flag_set()) return;
+  if (process_checks->has_report_for(Owner::of_this_call()) && !would_mishandle_error()) {
+    wait_for_checks(Whose::kOwn);
+  }
+}
+
+void wait_for_checks(Whose whose) {
+  if (const std::optional<Fault> fault = collect_fault(whose)) raise(*fault, Timing::kLate);
+}
+
+std::string wait_at_exit() {
+  try {
+    const std::optional<Fault> fault = collect_fault(Whose::kAll);
+    if (fault) fails_at_exit = true;
+    return fault ? fault->message : "";
+  } catch (const c10::Error&) {
+    return "";  // CUDA has failed, and no check had a part in it
+  }
+}
+
+std::optional<int64_t> track_capture() {
+  const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
+  const std::optional<Capture> capture = capture_of(stream);
+  if (!capture) return std::nullopt;
+  const auto graph = process_checks->find_graph(capture->id);
+  if (graph == nullptr || !graph->track(stream.device_index())) return std::nullopt;
+  return static_cast<int64_t>(capture->id);
+}
+
+void begin_replay(int64_t graph_id) {
+  if (const auto graph = process_checks->find_graph(graph_id)) {
+    const Origin origin = Origin::of_this_call(/*is_recorded=*/false);
+    graph->begin_replay(origin, next_serial(origin.owner));
+  }
+}
+
+void end_replay(int64_t graph_id) {
+  if (const auto graph = process_checks->find_graph(graph_id)) graph->end_replay();
+}
+
+}  // namespace surefoot::backend

@@ -1,0 +1,71 @@
+// Where in the user's program a call was made.
+#pragma once
+
+#include <c10/util/ArrayRef.h>
+#include <c10/util/DimVector.h>
+
+#include <string>
+
+#include "backend/faults/site/python_frames.h"
+
+namespace surefoot::backend {
+
+// The innermost `nn.Module` that has been called. The outermost one has no path.
+struct RunningModule {
+  std::string path;
+  std::string type;  // empty if there is none
+};
+
+// While one lives, its line is this thread's call site. Compiled code has no frame of the user's.
+class PinnedLine {
+ public:
+  PinnedLine(std::string_view file, int64_t number);
+  PinnedLine(const PinnedLine&) = delete;
+  PinnedLine& operator=(const PinnedLine&) = delete;
+  ~PinnedLine();
+
+ private:
+  SourceLine line_;
+  const SourceLine* outer_;
+};
+
+// While one lives, an index with as many entries has its positions given in this shape. It is the
+// shape in which the caller passed the index, before stock's decomposition viewed it in another.
+class GivenShape {
+ public:
+  explicit GivenShape(c10::IntArrayRef sizes);
+  GivenShape(const GivenShape&) = delete;
+  GivenShape& operator=(const GivenShape&) = delete;
+  ~GivenShape();
+
+ private:
+  c10::IntArrayRef outer_;
+};
+
+// Making one takes the GIL, so never do that under a lock.
+class CallSite {
+ public:
+  // Of a call that has failed.
+  static CallSite here();
+
+  // Of a call that may yet fail. It has no module, which takes too long to find.
+  static CallSite noted_for_later();
+
+  // "called at matcher.py:112", "in the backward pass (IndexBackward0)", or empty. The module and
+  // the user's own line follow on a second line.
+  std::string describe() const;
+
+  // "transformer.wte", or empty.
+  const std::string& module_path() const { return module_.path; }
+
+  // The caller's shape for an index that the op got with these sizes.
+  c10::IntArrayRef given_shape(c10::IntArrayRef sizes) const;
+
+ private:
+  UserLines lines_;
+  std::string backward_node_;
+  RunningModule module_;
+  c10::DimVector given_shape_;
+};
+
+}  // namespace surefoot::backend

@@ -1,0 +1,32 @@
+#include "kernels/preconditions/check_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace surefoot::kernels::preconditions {
+namespace {
+
+// Unmeasured. A warp reads this many in four trips, which is about what joining parts costs.
+constexpr int64_t kShortestPart = int64_t{4} * kLoadsInFlight * kWarpSize;
+
+int lanes_for(int64_t loads) {
+  const auto wanted = static_cast<uint64_t>(ceil_div<int64_t>(loads, kLoadsInFlight));
+  return static_cast<int>(std::min<uint64_t>(std::bit_ceil(wanted), kWarpSize));
+}
+
+}  // namespace
+
+RowSplit split_rows(int64_t rows, int64_t length, const DeviceLimits& limits) {
+  RowSplit split;
+  split.team_lanes = lanes_for(length);
+  // One block joins the parts, so there are no more of them than half a wave has warps.
+  const int64_t most_parts = limits.resident_threads() / kWarpSize / 2 / rows;
+  const int64_t parts = std::max<int64_t>(std::min(length / kShortestPart, most_parts), 1);
+  split.part_length = round_up<int64_t>(ceil_div(length, parts), kWarpSize);
+  split.parts = FastDivisor(ceil_div(length, split.part_length));
+  split.joining_lanes = lanes_for(split.parts.value());
+  split.grid = strided_grid(rows * split.parts.value() * split.team_lanes, kThreads, limits);
+  return split;
+}
+
+}  // namespace surefoot::kernels::preconditions

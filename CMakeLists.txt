@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25.2) # the first that knows C++20 for CUDA
-project(Surefoot VERSION 0.1.0 LANGUAGES NONE)
+project(Surefoot VERSION 0.2.0 LANGUAGES NONE)
 
 option(SUREFOOT_BUILD_CORE "Build all that needs torch, and not only the kernels" ON)
 option(SUREFOOT_BUILD_TESTS "Build the tests and the benchmark" OFF)

@@ -1,6 +1,5 @@
 """Runs one workload on each side, checks the result, and estimates or times it."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -114,8 +113,6 @@ def measure(workload: Workload, sides: Sequence[Side], record: Record, samples: 
     _make_fault_slots()
     problem = workload.problem(record.scale, "cpu" if surefoot_simulator.active() else "cuda")
     record.inputs, record.floor_bytes = problem.description, problem.floor_bytes
-    record.defers_all = problem.defers_all
-    sides = [dataclasses.replace(side, defers_all=problem.defers_all) for side in sides]
     reference, works = reference_of(problem), {}
     for side in sides:
         with noting_errors(record, side):

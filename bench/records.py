@@ -29,7 +29,6 @@ class Record:
     torch: str
     inputs: str = ""
     floor_bytes: int = 0
-    defers_all: bool = False
     sides: dict[str, Figures] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)  # by side
 

@@ -18,7 +18,6 @@ class Side:
     mode: Literal["strict", "deferred"] | None = None
     is_compiled: bool = False
     tuning: tuple[tuple[str, int], ...] = ()
-    defers_all: bool = False
 
     def wrap(self, call: Callable[..., Any]) -> Callable[..., Any]:
         if not self.is_compiled:
@@ -33,9 +32,6 @@ class Side:
             for name, value in self.tuning:
                 stack.callback(torch.ops.surefoot._set_tuning, name, thresholds()[name])
                 torch.ops.surefoot._set_tuning(name, value)
-            if self.defers_all:
-                swap = torch.ops.surefoot._swap_defer_all
-                stack.callback(swap, swap(True))
             if self.mode:
                 stack.enter_context(surefoot.guard(self.mode))
             yield

@@ -20,7 +20,6 @@ class Problem:
     surefoot_call: Callable[..., Tensor] | None = None  # only where Surefoot has an op of its own
     is_mixed: bool = False  # part of the call is outside Surefoot's ops, so stock's kernels run too
     is_random: bool = False
-    defers_all: bool = False  # deferred mode runs it as under SUREFOOT_DEFER_ALL=1
     storage_offset: int = 0  # of each floating-point input
     description: str = ""
 

@@ -5,6 +5,11 @@ set(site_dir ${PROJECT_BINARY_DIR}/python)
 set(package_dir ${site_dir}/surefoot)
 file(MAKE_DIRECTORY ${package_dir})
 
+# A file that has been renamed since, or an earlier version, would be left behind.
+file(GLOB_RECURSE old_links ${site_dir}/*.py)
+file(GLOB old_versions ${site_dir}/*.dist-info)
+file(REMOVE_RECURSE ${old_links} ${old_versions})
+
 file(GLOB_RECURSE python_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python
   python/*.py)
 foreach(name IN LISTS python_sources)

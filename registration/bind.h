@@ -1,11 +1,10 @@
 // Turns one op body into dispatcher kernels for its functional, in-place and out= overloads.
 //
-// A body takes a Call and the functional overload's arguments. This is the only code that tests the
-// key, redispatches, and applies the device rules of backend/core/arguments.h.
+// A body takes a Call and the functional overload's arguments. It declares how each is to be
+// treated by its type: see backend/core/arguments.h. A `Tensor&` is one that a check may replace.
 #pragma once
 
 #include <ATen/core/IListRef.h>
-#include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
 #include <array>
@@ -14,8 +13,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "backend/core/call.h"
-#include "backend/core/key.h"
+#include "backend/check/checked_call.h"
+#include "backend/check/device_mix.h"
+#include "backend/faults/site/observer.h"
 
 namespace surefoot::registration {
 
@@ -30,10 +30,13 @@ inline bool is_cpu_or_cuda(c10::DispatchKeySet keys) {
   return next == c10::DispatchKey::CUDA || next == c10::DispatchKey::CPU;
 }
 
-using backend::is_inside_stock;
+// Where a call goes once its indices have been moved to `home`.
+inline c10::DispatchKeySet key_of(c10::Device home) {
+  return c10::DispatchKeySet(home.is_cpu() ? c10::DispatchKey::CPU : c10::DispatchKey::CUDA);
+}
 
 inline bool is_on() {
-  return backend::current_setting() != backend::Setting::kOff && !is_inside_stock;
+  return backend::current_setting() != backend::Setting::kOff && !backend::is_inside_stock;
 }
 
 // For a kernel of ours at an autograd key: another device's holds what ours replaced, which is the
@@ -55,6 +58,7 @@ namespace detail {
 
 using at::Tensor;
 using backend::Call;
+using backend::CheckedCall;
 using backend::Form;
 
 template <class T, class... Candidates>
@@ -62,9 +66,6 @@ inline constexpr bool kIsOneOf = (std::is_same_v<std::remove_cvref_t<T>, Candida
 
 template <class Param>
 inline constexpr bool kIsIndex = kIsOneOf<Param, backend::Index, backend::Indices>;
-
-template <class Param>
-inline constexpr bool kFollowsHome = kIsIndex<Param> || kIsOneOf<Param, backend::Portable>;
 
 // Calls `visit` for each tensor that an argument holds, subscript lists aside.
 template <class Arg, class Visit>
@@ -94,12 +95,12 @@ decltype(auto) adapt(Call& call, const backend::ArgumentName& name, Arg& arg) {
   } else {
     for_each_tensor(arg, [&](const Tensor& tensor) {
       const bool may_be_anywhere = !kIsOneOf<Arg, Tensor, std::optional<Tensor>> ||
-                                   kIsOneOf<Param, backend::Portable> ||
+
                                    (kIsOneOf<Param, backend::Value> && tensor.numel() == 1);
       if (!may_be_anywhere) backend::require_device(name, call.device.id(), tensor);
-      if (!kIsOnlyAShape) call.admit(name, tensor);
+      if (!kIsOnlyAShape) backend::require_storage(name, tensor);
     });
-    if constexpr (kIsOneOf<Param, backend::Value, backend::Portable>) {
+    if constexpr (kIsOneOf<Param, backend::Value> || std::is_same_v<Param, Tensor&>) {
       return std::remove_cvref_t<Param>(arg);
     } else {
       return arg;
@@ -107,22 +108,21 @@ decltype(auto) adapt(Call& call, const backend::ArgumentName& name, Arg& arg) {
   }
 }
 
-template <class... Arguments>
-void use_safe_copies(Call& call, Arguments&... arguments) {
-  const auto use = [&]<class Argument>(Argument& argument) {
-    if constexpr (kIsIndex<Argument>) call.use_safe_copy(argument);
-  };
-  (use(arguments), ...);
-  // A list that the body derived is no argument, so stock gets what it was derived from.
-  if (!call.safe_copies.empty()) backend::wait_for_checks(backend::Whose::kOwn);
+// Tells an index where it lies, so that a check can put its copy there.
+template <class Argument>
+void note_place(Argument& argument) {
+  if constexpr (kIsOneOf<Argument, backend::Index>) argument.argument = &argument;
+  if constexpr (kIsOneOf<Argument, backend::Indices>) {
+    for (backend::Index& index : argument) note_place(index);
+  }
 }
 
 template <auto kBody, class Schema, class Body = decltype(kBody),
           class Signature = typename Schema::schema>
 struct Kernel;
 
-template <auto kBody, class Schema, class... Params, class Result, class... Args>
-struct Kernel<kBody, Schema, void (*)(Call&, Params...), Result(Args...)> {
+template <auto kBody, class Schema, class AnyCall, class... Params, class Result, class... Args>
+struct Kernel<kBody, Schema, void (*)(AnyCall&, Params...), Result(Args...)> {
   static constexpr size_t kInputs = sizeof...(Params);
   static constexpr size_t kOuts = sizeof...(Args) - kInputs;
   static constexpr Form kForm = kOuts != 0                    ? Form::kOut
@@ -131,7 +131,8 @@ struct Kernel<kBody, Schema, void (*)(Call&, Params...), Result(Args...)> {
   static inline backend::Op op{Schema::name, Schema::overload_name};
 
   template <size_t kIndex>
-  using Param = std::tuple_element_t<std::min(kIndex, kInputs), std::tuple<Params..., Tensor>>;
+  using Param =
+      std::tuple_element_t<std::min(kIndex, kInputs), std::tuple<Params..., const Tensor&>>;
 
   static Result entry(c10::DispatchKeySet keys, Args... args) {
     keys = keys & kBelowSurefoot;
@@ -151,7 +152,7 @@ struct Kernel<kBody, Schema, void (*)(Call&, Params...), Result(Args...)> {
     bool named = false;
     (for_each_tensor(args,
                      [&](const Tensor& tensor) {
-                       if (!home && !kFollowsHome<Param<kIndex>>) home = tensor.device();
+                       if (!home && !kIsIndex<Param<kIndex>>) home = tensor.device();
                        named |= backend::has_names(tensor);
                      }),
      ...);
@@ -159,25 +160,24 @@ struct Kernel<kBody, Schema, void (*)(Call&, Params...), Result(Args...)> {
     if (backend::are_calls_observed.load(std::memory_order_relaxed)) show(*home, args...);
 
     const auto all = std::tie(args...);
-    Call call(op, kForm, *home, given_outputs(all, std::make_index_sequence<kOuts>{}));
+    CheckedCall call(op, kForm, *home, given_outputs(all, std::make_index_sequence<kOuts>{}));
     // Braces, so that the arguments are checked and moved in their order.
     std::tuple<decltype(adapt_at<kIndex>(call, args))...> adapted{adapt_at<kIndex>(call, args)...};
+    (note_place(std::get<kIndex>(adapted)), ...);
     [&]<size_t... kInput>(std::index_sequence<kInput...>) {
       kBody(call, std::get<kInput>(adapted)...);
     }(std::make_index_sequence<kInputs>{});
-    call.finish();
-
-    if (call.route() == Call::Route::kSurefoot) return results(call, all);
-    if (!call.safe_copies.empty()) use_safe_copies(call, std::get<kIndex>(adapted)...);
-    is_inside_stock = call.route() == Call::Route::kStock;  // it was false, or we would not be on
-    const auto outside = c10::make_scope_exit([] { is_inside_stock = false; });
-    const c10::DispatchKeySet moved(call.device.is_cpu() ? c10::DispatchKey::CPU
-                                                         : c10::DispatchKey::CUDA);
-    try {
-      return Schema::redispatch(moved, std::get<kIndex>(adapted)...);
-    } catch (const c10::Error&) {
-      call.checks.explain_failure();
-      throw;
+    if (call.route() == Call::Route::kSurefoot) {
+      call.finish();
+      return results(call, all);
+    }
+    const auto run_stock = [&]() -> Result {
+      return Schema::redispatch(key_of(*home), std::get<kIndex>(adapted)...);
+    };
+    if constexpr (std::is_void_v<Result>) {
+      call.hand_over([&] { return run_stock(), Tensor(); });
+    } else {
+      return call.hand_over(run_stock);
     }
   }
 

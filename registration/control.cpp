@@ -6,7 +6,6 @@
 #include "backend/core/key.h"
 #include "backend/core/op.h"
 #include "backend/faults/delivery/delivery.h"
-#include "backend/faults/delivery/spoiled_nodes.h"
 #include "backend/faults/site/observer.h"
 #include "backend/faults/site/python_package.h"
 #include "kernels/common/runtime.h"
@@ -22,11 +21,16 @@ c10::Dict<std::string, std::vector<int64_t>> stats_as_lists(bool reset) {
   return lists;
 }
 
-void begin_backward(at::TensorList roots) {
+void begin_backward() {
   // A pass inside another, as a reentrant checkpoint's, repeats lookups that have been checked.
-  if (backend::in_backward_pass()) return;
-  backend::wait_for_checks(backend::Whose::kOwnAndOrphans);
-  backend::refuse_spoiled_graph(roots);
+  if (!backend::in_backward_pass()) backend::wait_for_checks(backend::Whose::kOwnAndOrphans);
+}
+
+void attach(std::vector<std::string> library_folders, std::string standard_library,
+            std::vector<std::string> careless_files) {
+  backend::known_files() = {std::move(library_folders), std::move(standard_library),
+                            std::move(careless_files)};
+  backend::has_package = true;
 }
 
 // The keys only carry state, and the kernels sit at BackendSelect.
@@ -55,20 +59,25 @@ TORCH_LIBRARY(surefoot, m) {
         [](SchemaString names) { backend::choose_stock(view_of(names)); });
   m.def("_is_on() -> bool", [] { return backend::current_setting() != backend::Setting::kOff; });
   m.def("_poll() -> ()", &backend::poll);
-  m.def("_begin_backward(Tensor[] roots) -> ()", &begin_backward);
+  m.def("_begin_backward() -> ()", &begin_backward);
+  m.def("_end_backward(int number) -> ()", [](int64_t number) {
+    backend::wait_for_checks(backend::Whose::kPass, {.pass = static_cast<int>(number)});
+  });
   m.def("_track_capture() -> int?", &backend::track_capture);
   m.def("_begin_replay(int graph_id) -> ()", &backend::begin_replay);
   m.def("_end_replay(int graph_id) -> ()", &backend::end_replay);
   m.def("_wait_for_own() -> ()", [] { backend::wait_for_checks(backend::Whose::kOwn); });
   m.def("_wait_for_step() -> ()", [] { backend::wait_for_checks(backend::Whose::kOwnAndOrphans); });
   m.def("_wait_at_exit() -> str", &backend::wait_at_exit);
-  m.def("_attach(str[] library_folders, str standard_library) -> ()",
-        &backend::attach_python_package);
+  m.def("_attach(str[] library_folders, str standard_library, str[] careless_files) -> ()",
+        &attach);
   m.def(
-      "_raise(str message, bool is_plain, bool is_index_error_in_stock, str op, Scalar value, "
-      "int size, int dim, int[] position) -> ()");
+      "_raise(str message, bool is_bounds_error, bool is_late, bool is_index_error_in_stock, str "
+      "op, "
+      "Scalar value, int size, int dim, int[] position) -> ()");
   m.def("_running_module() -> (str, str)");
   m.def("_on_capture() -> ()");
+  m.def("_on_pass(int number) -> ()");
   m.def("_observe_calls() -> ()", [] { backend::are_calls_observed = true; });
   m.def("_server_of_trial() -> str", &backend::server_of_trial);
   m.def("_count_strict_waits() -> int", &backend::count_strict_waits);

@@ -6,7 +6,7 @@
 #include <ATen/ops/take_along_dim_ops.h>
 
 #include "backend/core/compat.h"
-#include "backend/preconditions/safe_arguments.h"
+#include "backend/preconditions/index_alone.h"
 #include "registration/bind.h"
 #include "registration/plain_tensors.h"
 
@@ -27,8 +27,8 @@ void check_unwrapped(const Tensor& index, at::ScalarType dtype, at::IntArrayRef 
   const backend::Bounds bounds{dim, size,
                                wraps ? backend::Negatives::kWrap : backend::Negatives::kReject,
                                static_cast<backend::Role>(role)};
-  backend::checked::check_before_decomposition(is_label ? one_hot_op : along_dim_op, index, dtype,
-                                               sizes, bounds);
+  backend::check_before_decomposition(is_label ? one_hot_op : along_dim_op,
+                                      {dtype, c10::DimVector(sizes)}, index, bounds);
 }
 
 // The check is an op so that torch.func's transforms take their wrappers off the index.
@@ -81,10 +81,8 @@ struct KeptWhole<kCheck, Schema, Result(Args...)> {
   // Lets the op through to the body that `bind` gave it, which must decline() if a gradient is
   // needed. Anything in between, such as a Python mode, expects the op in pieces.
   static Result at_autograd(c10::DispatchKeySet keys, Args... args) {
-    keys = keys & c10::after_autograd_keyset;
-    if (is_on() && keys.highestPriorityTypeId() == c10::DispatchKey::BackendSelect) {
-      return Schema::redispatch(keys, args...);
-    }
+    if (is_on() && comes_straight_to_us(keys))
+      return Schema::redispatch(keys & c10::after_autograd_keyset, args...);
     if (is_on()) kCheck(args...);
     return Schema::redispatch(decomposition_keys(), args...);
   }

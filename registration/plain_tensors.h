@@ -18,6 +18,12 @@ inline bool is_plain(const at::Tensor& tensor) {
          is_cpu_or_cuda(tensor.key_set() & kBelowSurefoot);
 }
 
+// Whether no mode or transform lies between autograd and Surefoot's kernels.
+inline bool comes_straight_to_us(c10::DispatchKeySet keys) {
+  return (keys & c10::after_autograd_keyset).highestPriorityTypeId() ==
+         c10::DispatchKey::BackendSelect;
+}
+
 // While it lives, no mode, tracer or transform sees the ops that a check calls.
 class Unseen {
   using Key = c10::DispatchKey;

@@ -1,71 +1,69 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/_assert_async_ops.h>
-#include <ATen/ops/_ctc_loss_backward_ops.h>
-#include <ATen/ops/_ctc_loss_ops.h>
-#include <ATen/ops/_jagged_to_padded_dense_forward_ops.h>
-#include <ATen/ops/_padded_dense_to_jagged_forward_ops.h>
-#include <ATen/ops/_segment_reduce_backward_ops.h>
-#include <ATen/ops/bernoulli_ops.h>
 #include <ATen/ops/binary_cross_entropy_ops.h>
-#include <ATen/ops/max_unpool2d_ops.h>
-#include <ATen/ops/max_unpool3d_ops.h>
-#include <ATen/ops/multi_margin_loss_backward_ops.h>
-#include <ATen/ops/multi_margin_loss_ops.h>
-#include <ATen/ops/multilabel_margin_loss_backward_ops.h>
-#include <ATen/ops/multilabel_margin_loss_forward_ops.h>
-#include <ATen/ops/multinomial_ops.h>
-#include <ATen/ops/poisson_ops.h>
-#include <ATen/ops/repeat_interleave_ops.h>
-#include <ATen/ops/segment_reduce_ops.h>
 
-#include "backend/preconditions/ops.h"
-#include "backend/preconditions/safe_arguments.h"
-#include "backend/preconditions/waiting.h"
+#include "backend/preconditions/index_alone.h"
+#include "backend/preconditions/rules.h"
 #include "registration/bind.h"
-
-#if SUREFOOT_HAS_GROUPED_MM
-#include <ATen/ops/_grouped_mm_ops.h>
-#endif
+#include "registration/bind_check.h"
 
 namespace surefoot::registration {
 
-namespace checked = backend::checked;
+namespace rules = backend::rules;
 
 TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
-  bind<checked::assert_async, ops::_assert_async>(m);
-  bind<checked::assert_async_with_message, ops::_assert_async_msg>(m);
-  bind<checked::bernoulli, ops::bernoulli>(m);
-  bind<checked::bernoulli_into, ops::bernoulli_out>(m);
-  bind<checked::bernoulli_with, ops::bernoulli_Tensor, ops::bernoulli__Tensor,
-       ops::bernoulli_Tensor_out>(m);
-  bind<checked::poisson, ops::poisson, ops::poisson_out>(m);
-  bind<checked::multinomial, ops::multinomial, ops::multinomial_out>(m);
-  bind<checked::binary_cross_entropy, ops::binary_cross_entropy, ops::binary_cross_entropy_out>(m);
-  bind<checked::repeat_interleave, ops::repeat_interleave_Tensor>(m);
-  bind<checked::max_unpool2d, ops::max_unpool2d, ops::max_unpool2d_out>(m);
-  bind<checked::max_unpool3d, ops::max_unpool3d, ops::max_unpool3d_out>(m);
-  bind<checked::multi_margin_loss, ops::multi_margin_loss, ops::multi_margin_loss_out>(m);
-  bind<checked::multilabel_margin_loss, ops::multilabel_margin_loss_forward,
-       ops::multilabel_margin_loss_forward_output>(m);
-  bind<checked::multi_margin_loss_backward, ops::multi_margin_loss_backward>(m);
-  bind<checked::multilabel_margin_loss_backward, ops::multilabel_margin_loss_backward>(m);
-  bind<checked::ctc_loss, ops::_ctc_loss>(m);
-  bind<checked::ctc_loss_backward, ops::_ctc_loss_backward>(m);
-  bind<checked::segment_reduce, ops::segment_reduce>(m);
-  bind<checked::segment_reduce_backward, ops::_segment_reduce_backward>(m);
-  bind<checked::jagged_to_padded, ops::_jagged_to_padded_dense_forward>(m);
-  bind<checked::padded_to_jagged, ops::_padded_dense_to_jagged_forward>(m);
+  bind<rules::assert_async, ops::_assert_async>(m);
+  bind<rules::assert_async_with_message, ops::_assert_async_msg>(m);
+  bind<rules::binary_cross_entropy, ops::binary_cross_entropy, ops::binary_cross_entropy_out>(m);
+
+  bind_check<rules::bernoulli>(m,
+                               {"aten::bernoulli", "aten::bernoulli.out", "aten::bernoulli.Tensor",
+                                "aten::bernoulli_.Tensor", "aten::bernoulli.Tensor_out"});
+  bind_check<rules::binary_cross_entropy_backward>(m, {"aten::binary_cross_entropy_backward"});
+  bind_check<rules::ctc_loss>(m, {"aten::_ctc_loss", "aten::_ctc_loss_backward"});
+  bind_check<rules::jagged_to_padded>(m, {"aten::_jagged_to_padded_dense_forward"});
+  bind_check<rules::max_unpool>(m, {"aten::max_unpool2d", "aten::max_unpool2d.out",
+                                    "aten::max_unpool3d", "aten::max_unpool3d.out"});
+  bind_check<rules::multi_margin_loss>(m, {"aten::multi_margin_loss", "aten::multi_margin_loss.out",
+                                           "aten::multi_margin_loss_backward"});
+  bind_check<rules::multilabel_margin_loss>(
+      m, {"aten::multilabel_margin_loss_forward", "aten::multilabel_margin_loss_forward.output",
+          "aten::multilabel_margin_loss_backward"});
+  bind_check<rules::multinomial>(m, {"aten::multinomial", "aten::multinomial.out"});
+  bind_check<rules::padded_to_jagged>(m, {"aten::_padded_dense_to_jagged_forward"});
+  bind_check<rules::poisson>(m, {"aten::poisson", "aten::poisson.out"});
+  bind_check<rules::repeat_interleave>(m, {"aten::repeat_interleave.Tensor"});
+  bind_check<rules::segment_reduce>(m, {"aten::segment_reduce", "aten::_segment_reduce_backward"});
 #if SUREFOOT_HAS_GROUPED_MM
-  bind<checked::grouped_mm, ops::_grouped_mm>(m);
+  bind_check<rules::grouped_mm>(m, {"aten::_grouped_mm"});
 #endif
+}
+
+TORCH_LIBRARY_IMPL(torchvision, BackendSelect, m) {
+  bind_check<rules::boxes>(m, {"torchvision::roi_align", "torchvision::_roi_align_backward",
+                               "torchvision::roi_pool", "torchvision::_roi_pool_backward"});
 }
 
 TORCH_LIBRARY_FRAGMENT(surefoot, m) {
   m.def("check_index(Tensor index, SymInt size) -> Tensor",
         {at::Tag::pt2_compliant_tag, SUREFOOT_ANY_LAYOUT});
-  m.impl("check_index", c10::DispatchKey::CPU, TORCH_FN(checked::check_index));
-  m.impl("check_index", c10::DispatchKey::CUDA, TORCH_FN(checked::check_index));
-  m.def("_swap_defer_all(bool on) -> bool", &checked::swap_defer_all);
+  m.impl("check_index", c10::DispatchKey::CPU, TORCH_FN(backend::check_index));
+  m.impl("check_index", c10::DispatchKey::CUDA, TORCH_FN(backend::check_index));
+
+  // Only compiled graphs call these. The package has their fake kernels.
+  m.def(
+      "_check_compiled(Tensor index, str op, ScalarType dtype, SymInt[] sizes, int dim, "
+      "SymInt size, bool wraps, int role, int? ignored, str file, int line) -> Tensor",
+      {SUREFOOT_ANY_LAYOUT});
+  m.def("_check_assertion(Tensor condition, str message, str file, int line) -> Tensor",
+        {SUREFOOT_ANY_LAYOUT});
+  m.def("_check_probabilities(Tensor input, Tensor target, str file, int line) -> Tensor");
+}
+
+TORCH_LIBRARY_IMPL(surefoot, CUDA, m) {
+  m.impl("_check_compiled", TORCH_FN(backend::compiled::check_index));
+  m.impl("_check_assertion", TORCH_FN(backend::compiled::check_assertion));
+  m.impl("_check_probabilities", TORCH_FN(backend::compiled::check_probabilities));
 }
 
 }  // namespace surefoot::registration

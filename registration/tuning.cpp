@@ -2,16 +2,17 @@
 
 #include <torch/library.h>
 
-#include <cctype>
 #include <forward_list>
 #include <mutex>
 
 #include "backend/core/call_device.h"
 #include "backend/core/compat.h"
+#include "backend/core/words.h"
 
 namespace surefoot::registration {
 namespace {
 
+using backend::letters_of;
 using kernels::Tuning;
 
 #define SUREFOOT_FIELD(name) std::pair(#name, &Tuning::name)
@@ -59,15 +60,6 @@ c10::Dict<std::string, int64_t> tuning_by_name() {
   const Tuning* tuning = backend::process_tuning;
   for (const auto& [name, field] : kFields) values.insert(name, tuning->*field);
   return values;
-}
-
-// So that "Sort min CUB-entries" names sort_min_cub_entries.
-std::string letters_of(std::string_view name) {
-  std::string letters;
-  for (const unsigned char c : name) {
-    if (std::isspace(c) == 0 && c != '_' && c != '-') letters += static_cast<char>(std::tolower(c));
-  }
-  return letters;
 }
 
 void set_tuning(SchemaString wanted, int64_t value) {

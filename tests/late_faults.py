@@ -18,12 +18,10 @@ def cuda(values):
 
 
 @contextmanager
-def lagging(mode="deferred"):
-    """Surefoot is on in the process, and the simulator runs only the work that is waited for."""
+def enabled(mode="strict"):
     surefoot.enable(mode)
     try:
-        with lazy():
-            yield
+        yield
         surefoot.check()
     finally:
         with suppress(RuntimeError):
@@ -32,13 +30,10 @@ def lagging(mode="deferred"):
 
 
 @contextmanager
-def deferring_all():
-    """As under SUREFOOT_DEFER_ALL=1."""
-    before = torch.ops.surefoot._swap_defer_all(True)
-    try:
+def lagging(mode="deferred"):
+    """Surefoot is on in the process, and the simulator runs only the work that is waited for."""
+    with enabled(mode), lazy():
         yield
-    finally:
-        torch.ops.surefoot._swap_defer_all(before)
 
 
 def capture(step):
@@ -49,9 +44,9 @@ def capture(step):
 
 
 @contextmanager
-def fault(*facts):
+def fault(*facts, kind=RuntimeError):
     """The block raises, the message holds each fact, and CUDA still works."""
-    with pytest.raises(RuntimeError) as caught:
+    with pytest.raises(kind) as caught:
         yield caught
     assert "CUDA error" not in str(caught.value)
     assert_mentions(caught.value, *facts)

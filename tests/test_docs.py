@@ -82,7 +82,7 @@ def test_the_op_in_the_guide_is_the_one_in_the_source():
     (block,) = blocks_of(ROOT / "docs/architecture.md", "cpp")
     body, binding = block.split("\n\n")
     assert body in (ROOT / "backend/indexing/reads.cpp").read_text()
-    assert binding in (ROOT / "registration/indexing_reads.cpp").read_text()
+    assert binding in (ROOT / "registration/indexing.cpp").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

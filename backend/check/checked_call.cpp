@@ -1,16 +1,24 @@
 #include "backend/check/checked_call.h"
 
-#include "backend/core/key.h"
-#include "kernels/faults/check_pass.h"
+#include "backend/core/copy.h"
+#include "backend/faults/site/observer.h"
 #include "kernels/faults/report_pass.h"
 
 namespace surefoot::backend {
+namespace {
 
-CallChecks::CallChecks(const char* op, const CallDevice& device) : op_(op), device_(device) {
+// Unmeasured. Copying this much takes an H100 about as long as a wait for a short queue does. A
+// larger copy, as of an embedding table, might also not fit.
+constexpr size_t kMaxBackupBytes = size_t{32} << 20;
+
+}  // namespace
+
+CheckedCall::CheckedCall(Op& op, Form form, c10::Device home, std::span<const Tensor* const> given)
+    : Call(op, form, home, given) {
   if (!device.is_cpu()) poll();
 }
 
-CallChecks::~CallChecks() {
+CheckedCall::~CheckedCall() {
   try {
     run_report_pass();  // the body has thrown, with kernels perhaps in flight
   } catch (const std::exception& error) {
@@ -18,70 +26,78 @@ CallChecks::~CallChecks() {
   }
 }
 
-kernels::FaultSlot CallChecks::open(const IndexCheck& check) {
-  close();
-  if (!check.check_on_host(op_, device_.id())) return {};
-  std::unique_ptr<LongLists> long_lists;
-  if (check.lists().entries() > device_.tuning().check_max_entries_per_warp) {
-    constexpr int64_t kBytes = kernels::kReportBlocks * sizeof(kernels::FaultReport);
-    long_lists =
-        std::make_unique<LongLists>(LongLists{check, device_.allocate({kBytes}, at::kByte)});
+kernels::FaultSlot CheckedCall::open(CallInfo&& lists, bool gates) {
+  if (!lease_) {
+    lease_.emplace(std::move(lists), device.stream());
+    if (gates) lease_->clear_flag_on_replay();
+    return slot();
   }
-  open(check.call_info(op_, device_.id()));
-  long_lists_ = std::move(long_lists);
-  return slot();
-}
-
-kernels::FaultSlot CallChecks::open(CallInfo&& call) {
-  close();
-  return lease_.emplace(std::move(call), device_.stream(), is_recorded_).slot();
-}
-
-kernels::FaultSlot CallChecks::open_gating(CallInfo&& call) {
-  const kernels::FaultSlot slot = open(std::move(call));
-  if (lease_) lease_->clear_flag_on_replay();
-  return slot;
-}
-
-kernels::FaultSlot CallChecks::open_gating(const IndexCheck& check) {
-  open(check);
-  if (lease_) lease_->clear_flag_on_replay();
-  return slot();
-}
-
-kernels::FaultSlot CallChecks::run_pass(const IndexCheck& check) {
-  if (open_gating(check).flags != nullptr) {
-    C10_CUDA_CHECK(check_indices(check.lists(), slot(), device_.limits(), device_.stream()));
-  }
-  return slot();
-}
-
-kernels::FaultSlot CallChecks::slot() const {
-  kernels::FaultSlot slot = lease_ ? lease_->slot() : kernels::FaultSlot{};
-  slot.has_report_pass = long_lists_ != nullptr;
-  return slot;
-}
-
-void CallChecks::explain_failure() const {
-  for (const IndexCheck& check : unchecked_) check.check_on_host(op_, device_.id());
-}
-
-void CallChecks::run_report_pass() const {
-  if (long_lists_ == nullptr || slot().flags == nullptr) return;
-  auto* tallies = static_cast<kernels::FaultReport*>(long_lists_->tallies.mutable_data_ptr());
-  device_.launch(kernels::ReportPass{long_lists_->check.lists(), slot(), tallies});
-}
-
-void CallChecks::wait() {
   run_report_pass();
-  if (lease_) lease_->wait_and_raise();
+  auto& all = lease_->call().lists;
+  kernels::FaultSlot later = slot();
+  later.first_list = all.size();
+  all.append(lists.lists);
+  return later;
 }
 
-void CallChecks::close() {
+kernels::FaultSlot CheckedCall::open(const IndexCheck& check, bool gates) {
+  if (!check.check_on_host(name(), device.id())) return {};
+  const bool is_long = check.lists().entries() > device.tuning().check_max_entries_per_warp;
+  constexpr int64_t kTallyBytes = kernels::kReportBlocks * sizeof(kernels::FaultReport);
+  const Tensor tallies = is_long ? device.allocate({kTallyBytes}, at::kByte) : Tensor();
+  kernels::FaultSlot slot = open(check.call_info(name(), device.id()), gates);
+  slot.has_report_pass = is_long;
+  if (is_long) long_lists_ = std::make_unique<LongLists>(LongLists{check, slot, tallies});
+  return slot;
+}
+
+void CheckedCall::finish() {
+  count();
+  close();
+}
+
+void CheckedCall::count() {
+  const bool is_trial = are_calls_observed.load(std::memory_order_relaxed) &&
+                        note_finished(*this, lease_.has_value());
+  if (device.is_cpu() || route() == Route::kDeclined || is_trial) return;
+  (route() == Route::kStock ? op.stock : op.ours).fetch_add(1, std::memory_order_relaxed);
+}
+
+void CheckedCall::before_stock() {
+  count();
+  if (!lease_) return;
+  if (outputs.form() != Form::kFunctional) {
+    if (outputs[0].nbytes() > std::max(kMaxBackupBytes, copied_bytes)) always_wait();
+    for (int i = 0; i < CallOutputs::kMaxOutputs && outputs[i].defined() && !waits(); ++i) {
+      // A view, since stock may resize the tensor itself. It refuses one that is elsewhere.
+      if (outputs[i].device() != device.id()) continue;
+      backups_.emplace_back(outputs[i].detach(), snapshot(*this, outputs[i]));
+    }
+  }
+  // Now if possible, so that stock's own waits for the device can raise the fault.
+  if (waits() || (backups_.empty() && !is_mean_loss)) close();
+}
+
+void CheckedCall::after_stock(const Tensor& result) {
+  if (!lease_) return;
+  if (backups_.empty()) backups_.emplace_back(result.detach(), result.detach().nan_to_num());
+  for (const auto& [target, backup] : backups_) {
+    assign(*this, target, backup, {kernels::Gate::kUndo, slot()});
+  }
+  close();
+}
+
+void CheckedCall::run_report_pass() {
+  const std::unique_ptr<LongLists> lists = std::move(long_lists_);
+  if (lists == nullptr) return;
+  auto* tallies = static_cast<kernels::FaultReport*>(lists->tallies.mutable_data_ptr());
+  device.launch(kernels::ReportPass{lists->check.lists(), lists->slot, tallies});
+}
+
+void CheckedCall::close() {
   if (!lease_) return;
   run_report_pass();
-  long_lists_.reset();
-  if (current_setting() != Setting::kDeferred) lease_->wait_and_raise();
+  if (wants_wait()) lease_->wait_and_raise();
   lease_->defer();
   lease_.reset();
 }

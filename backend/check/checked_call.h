@@ -1,75 +1,93 @@
-// The index checks of one call, which holds at most one fault slot at a time.
+// A call with its checks. They share one fault slot, whether Surefoot's kernels make them as they
+// go, or a check runs in front of stock's.
 #pragma once
 
-#include <c10/core/GradMode.h>
-
-#include <memory>
 #include <optional>
 #include <vector>
 
 #include "backend/check/index_check.h"
-#include "backend/core/call_device.h"
+#include "backend/core/call.h"
+#include "backend/core/key.h"
+#include "backend/core/scoped.h"
 #include "backend/faults/delivery/delivery.h"
 
 namespace surefoot::backend {
 
-class CallChecks {
+class CheckedCall : public Call {
  public:
   // On CUDA, throws if one of the thread's earlier, deferred calls has reported.
-  CallChecks(const char* op, const CallDevice& device);
-  CallChecks(const CallChecks&) = delete;
-  CallChecks& operator=(const CallChecks&) = delete;
-  ~CallChecks();
+  CheckedCall(Op& op, Form form, c10::Device home, std::span<const Tensor* const> given = {});
+  ~CheckedCall();
 
-  // Tells whether autograd has made a node for the call, which a late fault would spoil.
-  void note_input(const Tensor& input) {
-    is_recorded_ = is_recorded_ || (input.requires_grad() && c10::GradMode::is_enabled());
+  // Whether the call waits for its checks before it ends, and before stock's kernel runs.
+  bool waits() const { return device.is_cpu() || (wants_wait() && !device.is_capturing()); }
+
+  // Makes it wait in deferred mode too. A capture still cannot.
+  void always_wait() { always_waits_ = true; }
+
+  // Adds lists to the slot, and returns where their kernels report. `gates` says that a later
+  // kernel will test the failure flag.
+  kernels::FaultSlot open(CallInfo&& lists, bool gates);
+
+  // The same, but it checks at once the lists that are on the host. If that leaves none, it returns
+  // a default slot.
+  kernels::FaultSlot open(const IndexCheck& check, bool gates);
+
+  // The slot for a gate to test. A default one if no kernel checks anything.
+  kernels::FaultSlot slot() const { return lease_ ? lease_->slot() : kernels::FaultSlot{}; }
+
+  // For lists on the host that stock's kernel refuses if they are bad, with nothing written.
+  void check_if_stock_fails(IndexCheck check) { unchecked_.push_back(std::move(check)); }
+
+  // Ends a call that Surefoot has computed: counts it, and waits for its checks or defers them.
+  void finish();
+
+  // Ends any other call, by way of `run`, which returns stock's results. Unless the call waits, the
+  // arguments are checked copies by now, and a write to the user's tensor is undone if one failed.
+  template <class Run>
+  decltype(auto) hand_over(Run run) {
+    const auto scope = scoped(is_inside_stock, route() != Route::kDeclined);
+    before_stock();
+    try {
+      decltype(auto) results = run();
+      after_stock(first_of(results));
+      return results;
+    } catch (const c10::Error&) {
+      for (const IndexCheck& check : unchecked_) check.check_on_host(name(), device.id());
+      throw;
+    }
   }
 
-  // Checks at once the lists that are on the host, and opens the slot through which kernels report
-  // on the others. The slot is a default one if there are none. It closes the previous one first.
-  kernels::FaultSlot open(const IndexCheck& check);
-
-  // open(), for a call in which later kernels have a Gate::kFailureFlag.
-  kernels::FaultSlot open_gating(const IndexCheck& check);
-
-  // The same two, for lists that are all on the device and need not be indices.
-  kernels::FaultSlot open(CallInfo&& call);
-  kernels::FaultSlot open_gating(CallInfo&& call);
-
-  // open_gating(), then the check pass.
-  kernels::FaultSlot run_pass(const IndexCheck& check);
-
-  // The open slot, or a default one.
-  kernels::FaultSlot slot() const;
-
-  // For a list on the host that stock's kernel refuses if it is bad. explain_failure() checks it.
-  void leave_unchecked(IndexCheck check) { unchecked_.push_back(std::move(check)); }
-
-  // After stock's kernel has thrown: throws in its place, if a list that was left unchecked is bad.
-  void explain_failure() const;
-
-  // In either mode, waits for the open slot's kernels, and throws if one reported.
-  void wait();
-
-  // Waits now, or defers the check, as the mode says.
-  void close();
+  Subject subject;            // for the checks of backend/check/checked_copy.h
+  size_t copied_bytes = 0;    // by those
+  bool is_mean_loss = false;  // of stock's, which must be 0 and not NaN if every label was bad
 
  private:
   // What the report pass needs. It keeps the lists alive.
   struct LongLists {
     IndexCheck check;
-    at::Tensor tallies;
+    kernels::FaultSlot slot;
+    Tensor tallies;
   };
 
-  void run_report_pass() const;
+  static const Tensor& first_of(const Tensor& result) { return result; }
+  template <class... Results>
+  static const Tensor& first_of(const std::tuple<Results...>& all) {
+    return std::get<0>(all);
+  }
 
-  const char* op_;
-  const CallDevice& device_;
-  bool is_recorded_ = false;
+  bool wants_wait() const { return always_waits_ || waits_at_calls(); }
+  void count();
+  void before_stock();
+  void after_stock(const Tensor& result);
+  void run_report_pass();
+  void close();
+
+  bool always_waits_ = false;
   std::optional<SlotLease> lease_;
-  std::unique_ptr<LongLists> long_lists_;  // of the open slot, if it has any
+  std::unique_ptr<LongLists> long_lists_;
   std::vector<IndexCheck> unchecked_;
+  std::vector<std::pair<Tensor, Tensor>> backups_;  // what stock writes to, and what it held
 };
 
 }  // namespace surefoot::backend

@@ -59,14 +59,6 @@ kernels::EntryLayout distinct_entries(const at::Tensor& tensor) {
   return layout_of(distinct_extents(tensor));
 }
 
-c10::DimVector distinct_sizes(const at::Tensor& tensor) {
-  c10::DimVector sizes(tensor.sizes());
-  for (size_t d = 0; d < sizes.size(); ++d) {
-    if (tensor.strides()[d] == 0) sizes[d] = std::min<int64_t>(sizes[d], 1);
-  }
-  return sizes;
-}
-
 at::Tensor describable_in_any_order(const at::Tensor& tensor) {
   const bool fits =
       tensor.dim() <= kernels::kMaxIndexRank && tensor.numel() <= kernels::kMaxNarrowOffset;

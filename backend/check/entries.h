@@ -13,9 +13,6 @@ at::Tensor describable(const at::Tensor& tensor);
 // In row-major order, and without the dimensions that are broadcast.
 kernels::EntryLayout distinct_entries(const at::Tensor& tensor);
 
-// 1 in the dimensions that are broadcast.
-c10::DimVector distinct_sizes(const at::Tensor& tensor);
-
 // `tensor`, or a contiguous copy if entries_in_order_of() might not describe it in some order.
 at::Tensor describable_in_any_order(const at::Tensor& tensor);
 

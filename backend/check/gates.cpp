@@ -1,22 +1,23 @@
 #include "backend/check/gates.h"
 
+#include "kernels/faults/check_pass.h"
 #include "kernels/indexing/space.h"
 
 namespace surefoot::backend {
 
-CheckPlan arrange_check(Call& call, const IndexCheck& check, FirstWrite first_write) {
+CheckPlan arrange_check(CheckedCall& call, const IndexCheck& check, FirstWrite first_write) {
   using kernels::Gate;
   const Form form = call.outputs.form();
   if (check.is_trusted()) {  // an earlier kernel may have checked what the lists were made from
     if (form == Form::kFunctional) return {};
-    return {.writers = {Gate::kFailureFlag, call.checks.slot()}};
+    return {.writers = {Gate::kFailureFlag, call.slot()}};
   }
   if (form == Form::kFunctional) {
-    const kernels::FaultSlot slot = call.checks.open(check);
+    const kernels::FaultSlot slot = call.open(check, /*gates=*/false);
     return {slot, {Gate::kNone, slot}};
   }
   if (first_write == FirstWrite::kScratch) {
-    const kernels::FaultSlot slot = call.checks.open_gating(check);
+    const kernels::FaultSlot slot = call.open(check, /*gates=*/true);
     return {slot, {Gate::kFailureFlag, slot}};
   }
   const Gate cheaper = first_write == FirstWrite::kAfterEveryIndex
@@ -24,16 +25,19 @@ CheckPlan arrange_check(Call& call, const IndexCheck& check, FirstWrite first_wr
                            : kernels::indexing::gate_for(check.lists(), call.device.tuning());
   // An out= write starts with a copy of `self`, which has no indices to check for itself.
   if (form == Form::kOut || cheaper == Gate::kFailureFlag) {
-    return {.writers = {Gate::kFailureFlag, call.checks.run_pass(check)}};
+    return {.writers = {Gate::kFailureFlag, run_check_pass(call, check)}};
   }
-  const kernels::FaultSlot slot = call.checks.open(check);
+  const kernels::FaultSlot slot = call.open(check, /*gates=*/false);
   return {slot, {slot.flags != nullptr ? Gate::kSelfCheck : Gate::kNone, slot}};
 }
 
-void check_and_leave_to_stock(Call& call, const IndexCheck& check) {
-  call.checks.run_pass(check);
-  call.checks.wait();
-  call.leave_to_stock();
+kernels::FaultSlot run_check_pass(CheckedCall& call, const IndexCheck& check, bool* verdict) {
+  const kernels::FaultSlot slot = call.open(check, /*gates=*/verdict == nullptr);
+  if (slot.flags != nullptr) {
+    C10_CUDA_CHECK(
+        check_indices(check.lists(), slot, call.device.limits(), call.device.stream(), verdict));
+  }
+  return slot;
 }
 
 }  // namespace surefoot::backend

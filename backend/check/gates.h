@@ -1,7 +1,7 @@
-// Decides how a call's kernels check its indices.
+// Decides how Surefoot's own kernels check a call's indices.
 #pragma once
 
-#include "backend/core/call.h"
+#include "backend/check/checked_call.h"
 
 namespace surefoot::backend {
 
@@ -21,10 +21,12 @@ struct CheckPlan {
 
 // Opens the call's slot, and runs the check pass if one is needed. A new tensor is checked as it is
 // written. One that the user holds is written only after every index has passed.
-CheckPlan arrange_check(Call& call, const IndexCheck& check,
+CheckPlan arrange_check(CheckedCall& call, const IndexCheck& check,
                         FirstWrite first_write = FirstWrite::kOutput);
 
-// Runs the check pass and waits for it in either mode, since stock's kernel has no gate.
-void check_and_leave_to_stock(Call& call, const IndexCheck& check);
+// A kernel that only checks. Returns the slot for a gate to test. If there is a `verdict`, it is
+// set to whether every entry is good.
+kernels::FaultSlot run_check_pass(CheckedCall& call, const IndexCheck& check,
+                                  bool* verdict = nullptr);
 
 }  // namespace surefoot::backend

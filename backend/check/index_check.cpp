@@ -2,7 +2,6 @@
 
 #include "backend/check/entries.h"
 #include "backend/core/tensors.h"
-#include "backend/faults/site/python_package.h"
 
 namespace surefoot::backend {
 namespace {
@@ -71,6 +70,9 @@ Tensor IndexCheck::add(const Index& index, const Bounds& bounds, bool trusted) {
 
   IndexList& list = lists_.lists[lists_.count] = list_of(kept, bounds);
   list.id = lists_.count++;
+  // A bad label is ignored, and so is an index whose stand-in would be the padding row.
+  list.bad_is_zero =
+      !trusted && list.bound > 0 && bounds.role != Role::kLabel && bounds.ignored != 0;
   entries_.push_back({std::move(kept), bounds});
   return entries_.back().index;
 }
@@ -92,13 +94,13 @@ bool IndexCheck::check_on_host(const char* op, c10::Device device) const {
     CallInfo call = call_info(op, device);
     call.lists[i].sizes = distinct_sizes(index.on_host);
     call.site = CallSite::here();
-    raise(describe(call, report), Timing::kAtTheCall);
+    raise(describe(call, report));
   }
   return any_on_device;
 }
 
 CallInfo IndexCheck::call_info(const char* op, c10::Device device) const {
-  CallInfo call{op, device, dtype_, sizes_, {}, {}};
+  CallInfo call{op, device, subject_};
   for (const Entry& entry : entries_) {
     call.lists.push_back({entry.bounds, distinct_sizes(entry.index)});
   }

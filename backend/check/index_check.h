@@ -10,15 +10,13 @@
 namespace surefoot::backend {
 
 // Describes `index`, which has an integer or bool type and may be read in at most kMaxIndexRank
-// dimensions.
+// dimensions. Kernels skip its bad entries.
 kernels::IndexList list_of(const at::Tensor& index, const Bounds& bounds);
 
 class IndexCheck {
  public:
-  // What the message says that the op was applied to.
-  IndexCheck(at::ScalarType dtype, at::IntArrayRef sizes) : dtype_(dtype), sizes_(sizes) {}
-  explicit IndexCheck(const at::Tensor& indexed)
-      : IndexCheck(indexed.scalar_type(), indexed.sizes()) {}
+  explicit IndexCheck(const Subject& subject) : subject_(subject) {}
+  explicit IndexCheck(const at::Tensor& indexed) : subject_(Subject::of(indexed)) {}
 
   // Adds one of at most kMaxIndexLists lists. Returns the tensor that kernels must read, which is
   // `index` unless its layout is too intricate to describe. A trusted list was made by Surefoot,
@@ -40,8 +38,7 @@ class IndexCheck {
     Bounds bounds;
   };
 
-  at::ScalarType dtype_;
-  c10::DimVector sizes_;
+  Subject subject_;
   c10::SmallVector<Entry, kUsualLists> entries_;
   kernels::IndexLists lists_;
   bool is_trusted_ = true;  // every list

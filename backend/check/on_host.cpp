@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend/faults/site/python_package.h"
-
-namespace surefoot::backend::checked {
+namespace surefoot::backend {
 namespace {
 
 void note_bad(kernels::FaultReport& report, int64_t position, int64_t value) {
@@ -14,24 +12,32 @@ void note_bad(kernels::FaultReport& report, int64_t position, int64_t value) {
   report.first_value = value;
 }
 
-}  // namespace
-
-std::array<kernels::FaultReport, 1> check_on_host(
-    const Tensor& values, const kernels::preconditions::ElementRule& test,
-    const kernels::preconditions::RuledColumns& columns) {
-  const Tensor wide = values.detach().to(at::kDouble).contiguous();
-  const auto* data = wide.const_data_ptr<double>();
-  kernels::FaultReport report{};
-  for (int64_t i = 0; i < wide.numel(); ++i) {
-    if (!test.holds(data[i]) && columns.includes(i)) {
-      note_bad(report, i, std::bit_cast<int64_t>(data[i]));
-    }
-  }
-  return {report};
+void raise_if_bad(CallInfo& call, const kernels::FaultReport& report) {
+  if (report.count == 0) return;
+  call.site = CallSite::here();
+  raise(describe(call, report));
 }
 
-std::array<kernels::FaultReport, 2> check_on_host(const Tensor& values,
-                                                  const kernels::preconditions::RowRule& test) {
+}  // namespace
+
+void check_on_host(CallInfo call, const Tensor& values,
+                   const kernels::preconditions::ElementRule& test,
+                   const kernels::preconditions::RuledColumns& columns) {
+  kernels::FaultReport report{};
+  const auto scan = [&]<class T>(T) {
+    const Tensor wide = values.detach().to(c10::CppTypeToScalarType<T>::value).contiguous();
+    const T* data = wide.const_data_ptr<T>();
+    for (int64_t i = 0; i < wide.numel(); ++i) {
+      if (!test.holds(data[i]) && columns.includes(i))
+        note_bad(report, i, std::bit_cast<int64_t>(data[i]));
+    }
+  };
+  values.is_floating_point() ? scan(double{}) : scan(int64_t{});
+  raise_if_bad(call, report);
+}
+
+void check_on_host(CallInfo call, const Tensor& values,
+                   const kernels::preconditions::RowRule& test) {
   constexpr double kLargest = 0x1p63 - 0x1p10;  // of the doubles that fit an int64_t
   const Tensor wide = values.to(at::kLong).contiguous();
   const int64_t length = wide.size(-1);
@@ -50,15 +56,8 @@ std::array<kernels::FaultReport, 2> check_on_host(const Tensor& values,
       note_bad(sums, r, static_cast<int64_t>(std::clamp(sum, -kLargest, kLargest)));
     }
   }
-  return {elements, sums};
+  raise_if_bad(call, elements);
+  raise_if_bad(call, sums);
 }
 
-void raise_first(CallInfo call, std::span<const kernels::FaultReport> reports) {
-  for (const kernels::FaultReport& report : reports) {
-    if (report.count == 0) continue;
-    call.site = CallSite::here();
-    raise(describe(call, report), Timing::kAtTheCall);
-  }
-}
-
-}  // namespace surefoot::backend::checked
+}  // namespace surefoot::backend

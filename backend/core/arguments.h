@@ -18,7 +18,15 @@ struct Index : at::Tensor {
   Index() = default;
   explicit Index(at::Tensor tensor) : at::Tensor(std::move(tensor)) {}
 
+  // The same argument, in another shape, layout or type.
+  Index as(at::Tensor tensor) const {
+    Index other(std::move(tensor));
+    other.argument = argument;
+    return other;
+  }
+
   at::Tensor on_host;  // the original, if it came from the CPU: it is checked there, with no wait
+  at::Tensor* argument = nullptr;  // what stock would be given. A check may put its copy there.
 };
 
 // The subscripts of x[...], one for each dimension or mask. An undefined one stands for `:`.
@@ -29,11 +37,6 @@ struct Indices : c10::SmallVector<Index, 4> {
 // A value to write, which may be on any device if it has one element.
 struct Value : at::Tensor {
   explicit Value(at::Tensor tensor) : at::Tensor(std::move(tensor)) {}
-};
-
-// An argument that stock takes on any device, and copies.
-struct Portable : at::Tensor {
-  explicit Portable(at::Tensor tensor) : at::Tensor(std::move(tensor)) {}
 };
 
 // Names an argument in a message. One of a schema is looked up only then.
@@ -54,14 +57,6 @@ class ArgumentName {
   std::string_view overload_;
   size_t position_ = 0;
 };
-
-// Applies the device mix rule: the index goes to `home`, with one warning for each call site. A
-// negated view or a tensor of implicit zeros is made plain.
-Index localize(const ArgumentName& name, c10::Device home, const at::Tensor& index);
-
-// The same, but CPU subscripts earn no warning, since stock accepts them too.
-Indices localize(const ArgumentName& name, c10::Device home,
-                 const c10::List<std::optional<at::Tensor>>& indices);
 
 [[noreturn]] void throw_device_mismatch(const ArgumentName& name, c10::Device home,
                                         c10::Device other);

@@ -25,6 +25,14 @@ int parameter_bytes() {
 
 }  // namespace
 
+bool is_capturing(cudaStream_t stream) {
+  // The default stream cannot be captured, and asking could create a context on an unused device.
+  if (stream == nullptr) return false;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  C10_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
+  return status != cudaStreamCaptureStatusNone;
+}
+
 CallDevice::CallDevice(c10::Device id) : id_(id) {
   if (is_cpu()) return;
   stream_ = c10::cuda::getCurrentCUDAStream(id.index());

@@ -24,6 +24,8 @@ cudaError_t launch_plan(const Args&... args) {
   return launch(args...);
 }
 
+bool is_capturing(cudaStream_t stream);
+
 // A CUDA device is the current one for as long as this lives. CUDAGuard would do that too, but it
 // asks the driver about its contexts even when nothing has changed.
 class CallDevice {
@@ -36,11 +38,16 @@ class CallDevice {
   c10::Device id() const { return id_; }
   bool is_cpu() const { return id_.is_cpu(); }
   cudaStream_t stream() const { return stream_; }
+  bool is_capturing() const { return backend::is_capturing(stream_); }
   const kernels::DeviceLimits& limits() const;
   const kernels::Tuning& tuning() const { return tuning_; }
 
   // Uninitialized memory from PyTorch's allocator. Empty `strides` mean contiguous.
   Tensor allocate(at::IntArrayRef sizes, at::ScalarType dtype, at::IntArrayRef strides = {}) const;
+
+  Tensor allocate_like(const Tensor& model) const {
+    return allocate(model.sizes(), model.scalar_type(), dense_strides(model));
+  }
 
   // Freed when the call ends. The allocator hands a block only to later work on the same stream.
   template <class T = std::byte>

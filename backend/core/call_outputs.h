@@ -14,6 +14,8 @@ enum class Form : uint8_t { kFunctional, kInPlace, kOut };
 
 class CallOutputs {
  public:
+  static constexpr int kMaxOutputs = 4;
+
   // `given` holds `self` for an in-place call, and the out= arguments for that form.
   CallOutputs(const CallDevice& device, Form form, std::span<const Tensor* const> given);
 
@@ -36,8 +38,6 @@ class CallOutputs {
   }
 
  private:
-  static constexpr int kMaxOutputs = 4;
-
   template <class Meta>
   struct MetaAdapter final : Meta {
     explicit MetaAdapter(CallOutputs& outputs) : outputs(outputs) {}

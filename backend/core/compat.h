@@ -52,13 +52,6 @@ inline constexpr SchemaString padding_side = "right";
 
 namespace surefoot::backend {
 
-// Of multinomial's `num_samples`.
-#if SUREFOOT_TORCH_FROM(2, 8)
-using SampleCount = c10::SymInt;
-#else
-using SampleCount = int64_t;
-#endif
-
 // Whether take_along_dim counts a negative index from the end, or refuses it.
 inline constexpr bool kAlongDimWraps = SUREFOOT_TORCH_FROM(2, 10);
 

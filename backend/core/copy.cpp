@@ -1,7 +1,5 @@
 #include "backend/core/copy.h"
 
-#include <algorithm>
-
 #include "backend/core/constant.h"
 #include "kernels/indexing/launch.h"
 
@@ -57,11 +55,7 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
 }
 
 Tensor snapshot(Call& call, const Tensor& tensor) {
-  c10::DimVector sizes(tensor.sizes());
-  for (int64_t d = 0; d < tensor.dim(); ++d) {
-    if (tensor.stride(d) == 0) sizes[d] = std::min<int64_t>(sizes[d], 1);
-  }
-  const Tensor copy = call.device.allocate(sizes, tensor.scalar_type());
+  const Tensor copy = call.device.allocate(distinct_sizes(tensor), tensor.scalar_type());
   assign_disjoint(call, copy, tensor, {});
   return copy.expand(tensor.sizes());
 }

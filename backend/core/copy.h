@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backend/core/call.h"
+#include "kernels/faults/slot.h"
 
 namespace surefoot::backend {
 

@@ -3,12 +3,12 @@
 #include <torch/csrc/autograd/functions/tensor.h>
 
 #include <array>
-#include <cctype>
 #include <cstdlib>
 #include <sstream>
 #include <string>
 
 #include "backend/core/op.h"
+#include "backend/core/words.h"
 
 namespace surefoot::backend {
 namespace {
@@ -51,28 +51,23 @@ uint64_t bit_of(const OpGroup* group) {
   return group != nullptr ? uint64_t{1} << (group - kGroups.data()) : 0;
 }
 
-// "aten::index_add_.out", " Index Add" and "IndexAdd" all give "indexadd".
-std::string letters_of(std::string_view name) {
-  std::string letters;
-  for (const unsigned char each : name.substr(0, name.find('.'))) {
-    if (std::isspace(each) == 0 && each != '_' && each != '-') {
-      letters += static_cast<char>(std::tolower(each));
-    }
-  }
+// "aten::index_add_.out" gives "indexadd".
+std::string op_letters(std::string_view name) {
+  const std::string letters = letters_of(name.substr(0, name.find('.')));
   return letters.starts_with("aten::") ? letters.substr(letters.rfind(':') + 1) : letters;
 }
 
 // The groups that one of the user's names stands for. None if it is unknown.
 uint64_t groups_named(std::string_view name) {
-  const std::string letters = letters_of(name);
+  const std::string letters = op_letters(name);
   uint64_t bits = 0;
   for (const OpGroup& group : kGroups) {
-    if (letters == "all" || letters == group.family || letters == letters_of(group.name)) {
+    if (letters == "all" || letters == group.family || letters == op_letters(group.name)) {
       bits |= bit_of(&group);
     }
   }
   for (const Op* op = Op::newest(); op != nullptr; op = op->next) {  // as stats() names them
-    if (letters == letters_of(op->name)) bits |= bit_of(op->group);
+    if (letters == op_letters(op->name)) bits |= bit_of(op->group);
   }
   // Where it needs a gradient, that op is a gather.
   if ((bits & bit_of(OpGroup::of("take_along_dim"))) != 0) bits |= bit_of(OpGroup::of("gather"));
@@ -109,10 +104,10 @@ uint64_t groups_in(const std::string& item) {
 std::atomic<uint64_t> groups_on_stock{0};
 
 const OpGroup* OpGroup::of(std::string_view op) {
-  const std::string letters = letters_of(op);
+  const std::string letters = op_letters(op);
   const OpGroup* longest = nullptr;
   for (const OpGroup& group : kGroups) {  // of two names that fit, the longer comes later
-    if (letters.starts_with(letters_of(group.name))) longest = &group;
+    if (letters.starts_with(op_letters(group.name))) longest = &group;
   }
   return longest;
 }
@@ -141,7 +136,9 @@ const OpGroup* differentiated_group() {
   return is_built_in ? OpGroup::of(name) : nullptr;
 }
 
-bool is_on_stock(const OpGroup& group) {
+bool is_on_stock(const OpGroup& group, bool is_capturing) {
+  // In a graph, each of stock's indexed writes would need a copy of its whole target to undo it.
+  if (is_capturing && std::string_view(group.family) == "indexing") return false;
   const uint64_t bits = groups_on_stock.load(std::memory_order_relaxed);
   return (bits & bit_of(&group)) != 0 || (bits & bit_of(differentiated_group())) != 0;
 }

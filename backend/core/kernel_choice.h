@@ -28,6 +28,6 @@ const OpGroup* differentiated_group();
 
 // Whether the choice covers a call of `group` that is made now. It does if the call is a part of a
 // chosen op's gradient.
-bool is_on_stock(const OpGroup& group);
+bool is_on_stock(const OpGroup& group, bool is_capturing);
 
 }  // namespace surefoot::backend

@@ -15,7 +15,7 @@ namespace surefoot::backend {
 // autograd engine carries keys to its threads.
 inline constexpr c10::DispatchKey kDeferredKey = c10::DispatchKey::AutocastHPU;
 
-// The values are shared with python/surefoot/_switch.py.
+// The values are shared with the Python package.
 enum class Setting : uint8_t { kOff = 0, kStrict = 1, kDeferred = 2 };
 
 extern std::atomic<Setting> process_setting;
@@ -35,6 +35,11 @@ inline std::optional<Setting> thread_setting() {
 inline Setting current_setting() {
   return thread_setting().value_or(process_setting.load(std::memory_order_relaxed));
 }
+
+// Sets this thread's keys and returns the setting that they held, or -1 for none. The Python guard
+// calls it directly: an op would not do, because dispatch modes restore the keys when an op
+// returns.
+extern "C" SUREFOOT_API int surefoot_swap_thread_setting(int value);
 
 Mode parse_mode(std::string_view name);
 

@@ -1,6 +1,7 @@
 // From ATen's description of a tensor to the kernels'.
 #pragma once
 
+#include <ATen/ExpandUtils.h>
 #include <ATen/core/Tensor.h>
 
 #include <cstddef>
@@ -46,6 +47,21 @@ inline int64_t broadcast_stride(const Tensor& tensor, int64_t axis, int64_t end_
   return moves ? tensor.strides()[dim] : 0;
 }
 
+// 1 in the dimensions that are broadcast.
+inline c10::DimVector distinct_sizes(const Tensor& tensor) {
+  c10::DimVector sizes(tensor.sizes());
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (tensor.strides()[d] == 0) sizes[d] = std::min<int64_t>(sizes[d], 1);
+  }
+  return sizes;
+}
+
+// Without gaps, and with the dimensions in the order of `model`'s.
+inline c10::DimVector dense_strides(const Tensor& model) {
+  if (model.is_non_overlapping_and_dense()) return c10::DimVector(model.strides());
+  return c10::DimVector(at::infer_dense_strides(model.sizes(), model.strides()));
+}
+
 // Empty for the types that no kernel computes with: complex, 8-bit floats, wide unsigned.
 inline std::optional<kernels::Dtype> dtype_of(at::ScalarType type) {
   using kernels::Dtype;
@@ -73,6 +89,10 @@ inline std::optional<kernels::Dtype> dtype_of(at::ScalarType type) {
     default:
       return std::nullopt;
   }
+}
+
+inline bool is_integer_index(const Tensor& index) {
+  return index.scalar_type() == at::kLong || index.scalar_type() == at::kInt;
 }
 
 inline std::optional<kernels::Dtype> floating_dtype_of(const Tensor& tensor) {

@@ -1,3 +1,4 @@
+#include "backend/check/checked_copy.h"
 #include "backend/core/constant.h"
 #include "backend/indexing/embedding.h"
 #include "backend/indexing/ops.h"
@@ -13,7 +14,7 @@ bool is_index_vector(const Tensor& tensor) { return tensor.dim() == 1 && is_inte
 
 // The bag kernels take entries for positions, so a vector must not be an expanded one.
 Index spelled_out(const Index& vector) {
-  return vector.dim() == 1 && vector.stride(0) == 0 ? Index(vector.contiguous()) : vector;
+  return vector.dim() == 1 && vector.stride(0) == 0 ? vector.as(vector.contiguous()) : vector;
 }
 
 bool is_mode(int64_t mode) { return mode >= 0 && mode <= static_cast<int64_t>(BagMode::kMax); }
@@ -24,7 +25,7 @@ bool weights_fit(const OptionalTensor& weights, const Tensor& values, const Tens
 }
 
 // Each bag's gradient goes to the row that won each column. An empty bag has no winner.
-void max_backward(Call& call, const Tensor& grad, const Tensor& winners) {
+void max_backward(CheckedCall& call, const Tensor& grad, const Tensor& winners) {
   Selection selection = along_dim(call.outputs[0], 0, Index(winners));
   selection.lists.front().bounds.ignored = kernels::kNoIndex;
   reduce_into(call, constant(0, grad.scalar_type()), selection, grad, {}, Order::kFixed);
@@ -32,22 +33,27 @@ void max_backward(Call& call, const Tensor& grad, const Tensor& winners) {
 
 }  // namespace
 
-void embedding_bag(Call& call, const Tensor& weight, const Index& indices, const Index& offsets,
-                   bool /*scale_grad_by_freq*/, int64_t mode, bool /*sparse*/,
+void embedding_bag(CheckedCall& call, const Tensor& weight, const Index& indices,
+                   const Index& offsets, bool /*scale_grad_by_freq*/, int64_t mode, bool /*sparse*/,
                    const OptionalTensor& per_sample_weights, bool include_last_offset,
                    int64_t padding_idx) {
   if (weight.dim() != 2 || !is_integer_index(indices) || !is_index_vector(offsets)) {
     return call.leave_to_stock();
   }
-  IndexCheck check(weight);
-  check.add(spelled_out(indices), token_bounds(weight.size(0), padding_idx));
-  check.add(spelled_out(offsets), {.size = indices.numel(), .role = Role::kOffset});
+  const Bounds tokens = token_bounds(weight.size(0), padding_idx);
+  const Bounds starts{.size = indices.numel(), .role = Role::kOffset};
   const int64_t bags = offsets.numel() - (include_last_offset ? 1 : 0);
   const std::optional<kernels::Dtype> dtype = floating_dtype_of(weight);
   if (call.device.is_cpu() || call.prefers_stock() || !dtype || indices.dim() != 1 || bags < 0 ||
       weight.size(1) == 0 || !is_mode(mode) || !weights_fit(per_sample_weights, weight, indices)) {
-    return check_and_leave_to_stock(call, check);
+    call.subject = Subject::of(weight);
+    backend::check(call, spelled_out(indices), tokens);
+    backend::check(call, spelled_out(offsets), starts);
+    return call.leave_to_stock();
   }
+  IndexCheck check(weight);
+  check.add(spelled_out(indices), tokens);
+  check.add(spelled_out(offsets), starts);
 
   const auto bag_mode = static_cast<BagMode>(mode);
   const at::ScalarType index_type = c10::promoteTypes(indices.scalar_type(), offsets.scalar_type());
@@ -79,7 +85,7 @@ void embedding_bag(Call& call, const Tensor& weight, const Index& indices, const
   call.device.launch(plan, arrange_check(call, check).first_kernel);
 }
 
-void embedding_bag_backward(Call& call, const Tensor& grad, const Index& indices,
+void embedding_bag_backward(CheckedCall& call, const Tensor& grad, const Index& indices,
                             const Index& offsets, const Tensor& offset2bag, const Tensor& bag_size,
                             const Tensor& maximum_indices, const SymInt& num_weights,
                             bool scale_grad_by_freq, int64_t mode, bool sparse,
@@ -92,14 +98,14 @@ void embedding_bag_backward(Call& call, const Tensor& grad, const Index& indices
                                         num_weights, scale_grad_by_freq, mode, per_sample_weights,
                                         padding_idx);
   }
-  IndexCheck check(grad.scalar_type(), {num_weights.expect_int(), grad.size(1)});
+  IndexCheck check(Subject{grad.scalar_type(), {num_weights.expect_int(), grad.size(1)}});
   check.add(indices, token_bounds(num_weights.expect_int()));
   check.add(offsets, {.size = indices.numel(), .role = Role::kOffset});
-  call.checks.run_pass(check);
+  run_check_pass(call, check);
   call.decline();  // to stock's composite, whose lookups come back to Surefoot
 }
 
-void embedding_bag_dense_backward(Call& call, const Tensor& grad, const Index& indices,
+void embedding_bag_dense_backward(CheckedCall& call, const Tensor& grad, const Index& indices,
                                   const Tensor& offset2bag, const Tensor& bag_size,
                                   const Tensor& maximum_indices, const SymInt& num_weights,
                                   bool scale_grad_by_freq, int64_t mode,
@@ -117,18 +123,18 @@ void embedding_bag_dense_backward(Call& call, const Tensor& grad, const Index& i
                 is_index_vector(bag_size) && bag_size.numel() >= grad.size(0);
   if (call.device.is_cpu() || call.prefers_stock() || !dtype || !saved_tensors_fit ||
       !weights_fit(per_sample_weights, grad, indices)) {
-    return check_and_leave_to_stock(call, selection);
+    return leave_to_stock(call, selection);
   }
   if (bag_mode == BagMode::kMax) return max_backward(call, grad, maximum_indices);
   call.device.fill_bytes(mutable_bytes_of(output), 0, static_cast<int64_t>(output.nbytes()));
-  if (needs_no_kernel(call, selection)) return;
+  if (needs_no_kernel(call, selection, Writes::kTable)) return;
 
   IndexCheck check(output);
   check.add(selection.lists.front().index, selection.lists.front().bounds);
   auto plan = indexing::plan_bag_backward(
       check.lists(), matrix_of(grad), matrix_of(output), grad.size(1), *dtype,
       scale_grad_by_freq ? Reduce::kMean : Reduce::kSum, call.device.tuning());
-  if (!plan) return check_and_leave_to_stock(call, check);
+  if (!plan) return leave_to_stock(call, selection);
   const kernels::SortBuffers sorted =
       sort_keys(call, plan->keys, arrange_check(call, check, FirstWrite::kScratch).first_kernel);
 
@@ -145,7 +151,7 @@ void embedding_bag_dense_backward(Call& call, const Tensor& grad, const Index& i
   for (const auto& each : passes) call.device.launch(each, KernelCheck{});
 }
 
-void embedding_bag_weights_backward(Call& call, const Tensor& grad, const Tensor& weight,
+void embedding_bag_weights_backward(CheckedCall& call, const Tensor& grad, const Tensor& weight,
                                     const Index& indices, const Index& /*offsets*/,
                                     const Tensor& offset2bag, int64_t mode, int64_t padding_idx) {
   if (weight.dim() != 2 || !is_integer_index(indices)) return call.leave_to_stock();
@@ -155,7 +161,7 @@ void embedding_bag_weights_backward(Call& call, const Tensor& grad, const Tensor
       mode != static_cast<int64_t>(BagMode::kSum) || grad.dim() != 2 ||
       grad.scalar_type() != weight.scalar_type() || grad.size(1) != weight.size(1) ||
       !is_index_vector(offset2bag) || offset2bag.sizes() != indices.sizes()) {
-    return check_and_leave_to_stock(call, selection);
+    return leave_to_stock(call, selection);
   }
   const Tensor& output = call.outputs.set(0, indices.sizes(), {}, grad.scalar_type());
   if (output.numel() == 0) return;

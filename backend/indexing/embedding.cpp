@@ -10,7 +10,7 @@
 
 namespace surefoot::backend {
 
-void embedding(Call& call, const Tensor& weight, const Index& indices,
+void embedding(CheckedCall& call, const Tensor& weight, const Index& indices,
                const SymInt& /*padding_idx*/, bool /*scale_grad_by_freq*/, bool /*sparse*/) {
   if (weight.dim() != 2 || !is_integer_index(indices)) return call.decline();
   const Selection selection = token_rows(weight, indices);
@@ -18,7 +18,7 @@ void embedding(Call& call, const Tensor& weight, const Index& indices,
   read(call, selection, call.outputs.set(0, selection.sizes, {}, weight.scalar_type()));
 }
 
-void embedding_dense_backward(Call& call, const Tensor& grad_output, const Index& indices,
+void embedding_dense_backward(CheckedCall& call, const Tensor& grad_output, const Index& indices,
                               const SymInt& num_weights, const SymInt& padding_idx,
                               bool scale_grad_by_freq) {
   if (!is_integer_index(indices) || grad_output.dim() == 0) return call.leave_to_stock();
@@ -32,14 +32,14 @@ void embedding_dense_backward(Call& call, const Tensor& grad_output, const Index
               Order::kFixed);
 }
 
-void embedding_renorm(Call& call, const Tensor& self, const Index& indices, double max_norm,
+void embedding_renorm(CheckedCall& call, const Tensor& self, const Index& indices, double max_norm,
                       double norm_type) {
   if (self.dim() != 2 || !is_integer_index(indices)) return call.leave_to_stock();
   const Tensor& output = output_like(call, self);
   Selection selection = token_rows(output, indices);
   // Stock's CUDA kernel would write before the table.
   if (!call.prefers_stock()) selection.lists.front().bounds.negatives = Negatives::kWrap;
-  if (needs_no_kernel(call, selection)) {
+  if (needs_no_kernel(call, selection, Writes::kTable)) {
     const bool is_ours = call.route() == Call::Route::kSurefoot;
     if (call.outputs.form() != Form::kInPlace && is_ours) assign(call, output, self);
     return;
@@ -47,6 +47,7 @@ void embedding_renorm(Call& call, const Tensor& self, const Index& indices, doub
 
   // Sorting brings a row's repeats together. Only the keys matter, so each row is one element.
   selection.sizes.back() = 1;
+  unshare_lists(call, selection);
   LoweredSelection lowered(call, selection, {}, Writes::kTable);
   const std::optional<kernels::Dtype> dtype = floating_dtype_of(self);
   auto plan = dtype && norm_type >= 0
@@ -54,7 +55,7 @@ void embedding_renorm(Call& call, const Tensor& self, const Index& indices, doub
                   : std::nullopt;
   if (!dtype || !plan) {
     selection.lists.front().bounds.negatives = Negatives::kReject;  // for the same reason
-    return check_and_leave_to_stock(call, selection);
+    return leave_to_stock(call, selection);
   }
 
   const CheckPlan check = arrange_check(call, lowered.check(), FirstWrite::kScratch);

@@ -1,6 +1,7 @@
 #include <ATen/ops/nll_loss_backward_meta.h>
 #include <ATen/ops/nll_loss_forward_meta.h>
 
+#include "backend/check/checked_copy.h"
 #include "backend/core/constant.h"
 #include "backend/core/copy.h"
 #include "backend/indexing/ops.h"
@@ -12,6 +13,13 @@ namespace surefoot::backend {
 namespace {
 
 using kernels::indexing::LossReduction;
+
+Op cross_entropy_op("aten::cross_entropy_loss");
+
+Bounds classes_in(const Tensor& scores, int64_t ignore_index) {
+  const int64_t dim = scores.dim() == 1 ? 0 : 1;
+  return {dim, scores.size(dim), Negatives::kReject, Role::kLabel, ignore_index};
+}
 
 // The arguments that all four ops have.
 struct Labels {
@@ -41,11 +49,11 @@ struct Labels {
 
   // One element of `scores`, or of their gradient, for each label.
   Selection pick(const Tensor& scores) const {
-    const int64_t dim = scores.dim() == 1 ? 0 : 1;
+    const Bounds classes = classes_in(scores, ignore_index);
+    const int64_t dim = classes.dim;
     Selection selection{.table = scores, .distinct = true};
     selection.keep(0, dim);
     selection.keep(dim + 1, scores.dim());
-    const Bounds classes{dim, scores.size(dim), Negatives::kReject, Role::kLabel, ignore_index};
     selection.lists.push_back({target, classes, scores.stride(dim), selection.rank()});
     return selection;
   }
@@ -67,12 +75,22 @@ indexing::LossOperands operands_of(const Selection& selection, const Labels& lab
           weights_of(labels.weight)};
 }
 
-void forward(Call& call, const Tensor& scores, Labels labels) {
+// A byte might not hold the ignored label that stands in for a bad one.
+void leave_labels_to_stock(CheckedCall& call, Selection selection) {
+  Index& labels = selection.lists.front().index;
+  if (labels.scalar_type() == at::kByte) labels = labels.as(labels.to(at::kLong));
+  leave_to_stock(call, selection);
+}
+
+void forward(CheckedCall& call, const Tensor& scores, Labels labels) {
   require_no_overlap(call);
   labels.weight = unshared(call, labels.weight);
-  const Selection selection = labels.pick(unshared(call, scores));
-  if (call.device.is_cpu() || call.prefers_stock())
-    return check_and_leave_to_stock(call, selection);
+  Selection selection = labels.pick(unshared(call, scores));
+  if (call.device.is_cpu() || call.prefers_stock()) {
+    call.is_mean_loss = labels.reduction == at::Reduction::Mean;
+    return leave_labels_to_stock(call, selection);
+  }
+  unshare_lists(call, selection);
   LoweredSelection lowered(call, selection, call.outputs[0], Writes::kDirect);
   const auto operands = operands_of(selection, labels, mutable_bytes_of(call.outputs[1]));
   indexing::LossForward plan{plan_loss(lowered.space(), operands, call.device.limits())};
@@ -80,18 +98,20 @@ void forward(Call& call, const Tensor& scores, Labels labels) {
   call.device.launch(plan, arrange_check(call, lowered.check()).writers);
 }
 
-void backward(Call& call, const Tensor& grad_output, Labels labels, Tensor total_weight) {
+void backward(CheckedCall& call, const Tensor& grad_output, Labels labels, Tensor total_weight) {
   require_no_overlap(call);
   labels.weight = unshared(call, labels.weight);
   total_weight = unshared(call, total_weight);
   const Tensor& grad_input = call.outputs[0];
-  const Selection selection = labels.pick(grad_input);
+  Selection selection = labels.pick(grad_input);
   if (call.device.is_cpu() || call.prefers_stock() ||
       grad_output.scalar_type() != grad_input.scalar_type() ||
       total_weight.scalar_type() != grad_input.scalar_type()) {
-    return check_and_leave_to_stock(call, selection);
+    return leave_labels_to_stock(call, selection);
   }
-  LoweredSelection lowered(call, selection, grad_output, Writes::kTable);
+  unshare_lists(call, selection);
+  const Tensor upstream = unshared(call, grad_output);
+  LoweredSelection lowered(call, selection, upstream, Writes::kTable);
   const auto operands =
       operands_of(selection, labels, const_cast<std::byte*>(bytes_of(total_weight)));
   const indexing::LossBackward plan{plan_loss(lowered.space(), operands, call.device.limits())};
@@ -102,8 +122,22 @@ void backward(Call& call, const Tensor& grad_output, Labels labels, Tensor total
 
 }  // namespace
 
-void nll_loss(Call& call, const Tensor& self, const Index& target, const OptionalTensor& weight,
-              int64_t reduction, const SymInt& ignore_index) {
+Tensor smoothed_cross_entropy(const Tensor& self, const Tensor& target, int64_t reduction,
+                              int64_t ignore_index, c10::function_ref<Tensor(const Tensor&)> run) {
+  CheckedCall call(cross_entropy_op, Form::kFunctional, self.device());
+  if (call.waits()) return run(target);
+  require_storage({call.name(), "target"}, target);
+  call.subject = Subject::of(self);
+  call.is_mean_loss = reduction == at::Reduction::Mean;
+  Index labels(target);
+  labels.argument = &labels;
+  check(call, labels, classes_in(self, ignore_index));
+  call.decline();
+  return call.hand_over([&] { return run(labels); });
+}
+
+void nll_loss(CheckedCall& call, const Tensor& self, const Index& target,
+              const OptionalTensor& weight, int64_t reduction, const SymInt& ignore_index) {
   const Labels labels = labels_of(target, weight, reduction, ignore_index);
   if (!labels.have_types_for(self)) return call.leave_to_stock();
   call.outputs.set_by<at::meta::structured_nll_loss_forward>(self, target, labels.weight_for_meta(),
@@ -111,8 +145,8 @@ void nll_loss(Call& call, const Tensor& self, const Index& target, const Optiona
   forward(call, self, labels);
 }
 
-void nll_loss2d(Call& call, const Tensor& self, const Index& target, const OptionalTensor& weight,
-                int64_t reduction, const SymInt& ignore_index) {
+void nll_loss2d(CheckedCall& call, const Tensor& self, const Index& target,
+                const OptionalTensor& weight, int64_t reduction, const SymInt& ignore_index) {
   const Labels labels = labels_of(target, weight, reduction, ignore_index);
   if (!labels.have_types_for(self) || !labels.fit_images(self)) return call.leave_to_stock();
   const bool reduces = labels.reduction_for(self) != LossReduction::kNone;
@@ -121,7 +155,7 @@ void nll_loss2d(Call& call, const Tensor& self, const Index& target, const Optio
   forward(call, self, labels);
 }
 
-void nll_loss_backward(Call& call, const Tensor& grad_output, const Tensor& self,
+void nll_loss_backward(CheckedCall& call, const Tensor& grad_output, const Tensor& self,
                        const Index& target, const OptionalTensor& weight, int64_t reduction,
                        const SymInt& ignore_index, const Tensor& total_weight) {
   const Labels labels = labels_of(target, weight, reduction, ignore_index);
@@ -132,7 +166,7 @@ void nll_loss_backward(Call& call, const Tensor& grad_output, const Tensor& self
   backward(call, grad_output, labels, total_weight);
 }
 
-void nll_loss2d_backward(Call& call, const Tensor& grad_output, const Tensor& self,
+void nll_loss2d_backward(CheckedCall& call, const Tensor& grad_output, const Tensor& self,
                          const Index& target, const OptionalTensor& weight, int64_t reduction,
                          const SymInt& ignore_index, const Tensor& total_weight) {
   const Labels labels = labels_of(target, weight, reduction, ignore_index);

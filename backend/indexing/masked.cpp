@@ -22,7 +22,8 @@ Tensor row_mask(const Tensor& mask) {
 }
 
 // The rows at `positions`, which count through the table's first `mask_rank` dimensions.
-Selection rows_at(Call& call, const Tensor& table, int64_t mask_rank, const Index& positions) {
+Selection rows_at(CheckedCall& call, const Tensor& table, int64_t mask_rank,
+                  const Index& positions) {
   Selection selection{.table = table, .distinct = true};
   selection.add_indexed_axes(positions.sizes());
   selection.keep(mask_rank, table.dim());
@@ -32,20 +33,21 @@ Selection rows_at(Call& call, const Tensor& table, int64_t mask_rank, const Inde
 
 }  // namespace
 
-void masked_select(Call& call, const Tensor& self, const Index& mask) {
+void masked_select(CheckedCall& call, const Tensor& self, const Index& mask) {
   if (call.device.is_cpu() || call.prefers_stock() || mask.scalar_type() != at::kBool) {
     return call.leave_to_stock();
   }
   const auto [flags, table] = at::expand_outplace(mask, self);
   require_no_overlap(call, *table, *flags);
   const Tensor rows = row_mask(*flags);
-  const Selection selection = rows_at(call, *table, rows.dim(), true_positions(call, rows));
+  const Selection selection = rows_at(call, *table, rows.dim(), true_positions(call, self, rows));
   const Tensor& output =
       call.outputs.set(0, c10::multiply_integers(selection.sizes), {}, self.scalar_type());
   read(call, selection, DirectOperand::unflattened(output, selection.sizes));
 }
 
-void masked_scatter(Call& call, const Tensor& self, const Index& mask, const Tensor& source) {
+void masked_scatter(CheckedCall& call, const Tensor& self, const Index& mask,
+                    const Tensor& source) {
   if (mask.scalar_type() != at::kBool || source.scalar_type() != self.scalar_type()) {
     return call.leave_to_stock();
   }
@@ -60,30 +62,39 @@ void masked_scatter(Call& call, const Tensor& self, const Index& mask, const Ten
   const Bounds supply{.size = source.numel(),
                       .role = Role::kMaskCount,
                       .row_elements = output.numel() / rows.numel()};
-  IndexCheck check(output);
+  const auto check_count = [&](const Tensor& count) {
+    IndexCheck check(output);
+    check.add(Index(count), supply);
+    run_check_pass(call, check);
+    return count;
+  };
+  const int64_t room = supply.size / supply.row_elements;
+  Tensor count;
   if (call.device.is_cpu() || call.prefers_stock()) {
-    check.add(Index(at::count_nonzero(rows)), supply);
-    return check_and_leave_to_stock(call, check);
+    count = check_count(at::count_nonzero(rows));
+    call.leave_to_stock();
+  } else {
+    const PaddedPositions found = padded_true_positions(call, rows, room);
+    const Selection selection = rows_at(call, output, rows.dim(), found.positions);
+    const Tensor values = contiguous(call, source).view({-1});
+    count = check_count(found.count);
+    overwrite(call, initial_values(call, initial), selection,
+              DirectOperand::unflattened(values, selection.sizes));
   }
-  const auto [positions, count] =
-      padded_true_positions(call, rows, supply.size / supply.row_elements);
-  check.add(count, supply);
-  const Selection selection = rows_at(call, output, rows.dim(), positions);
-  const Tensor values = contiguous(call, source).view({-1});
-  call.checks.run_pass(check);
-  overwrite(call, initial_values(call, initial), selection,
-            DirectOperand::unflattened(values, selection.sizes));
+  // Stock's kernel asserts if the source is too short, so then it gets a mask that selects nothing.
+  if (call.route() == Call::Route::kStock && !call.waits())
+    *mask.argument = mask.logical_and(count.le(room));
 }
 
 // Stock's kernel is safe and at the memory limit. These are bound only for the device mix rule, on
 // which the backward pass of masked_scatter depends.
 
-void masked_fill(Call& call, const Tensor& /*self*/, const Index& /*mask*/,
+void masked_fill(CheckedCall& call, const Tensor& /*self*/, const Index& /*mask*/,
                  const Scalar& /*value*/) {
   call.decline();
 }
 
-void masked_fill_tensor(Call& call, const Tensor& /*self*/, const Index& /*mask*/,
+void masked_fill_tensor(CheckedCall& call, const Tensor& /*self*/, const Index& /*mask*/,
                         const Value& value) {
   TORCH_CHECK(value.is_cpu() || !call.device.is_cpu(), call.name(),
               ": Expected inputs to be on same device, but the value is on ", value.device(),

@@ -4,8 +4,9 @@
 // own preconditions, and leaves a malformed call to stock, whose error is the one that users know.
 #pragma once
 
-#include "backend/core/call.h"
+#include <c10/util/FunctionRef.h>
 
+#include "backend/check/checked_call.h"
 #include "backend/core/compat.h"
 
 namespace surefoot::backend {
@@ -15,87 +16,96 @@ using c10::SymInt;
 using OptionalTensor = std::optional<Tensor>;
 
 // reads.cpp
-void index(Call& call, const Tensor& self, const Indices& indices);
-void index_select(Call& call, const Tensor& self, int64_t dim, const Index& index);
-void gather(Call& call, const Tensor& self, int64_t dim, const Index& index, bool sparse_grad);
-void take(Call& call, const Tensor& self, const Index& index);
-void take_along_dim(Call& call, const Tensor& self, const Index& indices,
+void index(CheckedCall& call, const Tensor& self, const Indices& indices);
+void index_select(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index);
+void gather(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
+            bool sparse_grad);
+void take(CheckedCall& call, const Tensor& self, const Index& index);
+void take_along_dim(CheckedCall& call, const Tensor& self, const Index& indices,
                     std::optional<int64_t> dim);
 
 // puts.cpp
-void index_put(Call& call, const Tensor& self, const Indices& indices, const Value& values,
+void index_put(CheckedCall& call, const Tensor& self, const Indices& indices, const Value& values,
                bool accumulate);
-void index_put_impl(Call& call, const Tensor& self, const Indices& indices, const Value& values,
-                    bool accumulate, bool unsafe);
-void index_fill(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void index_put_impl(CheckedCall& call, const Tensor& self, const Indices& indices,
+                    const Value& values, bool accumulate, bool unsafe);
+void index_fill(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                 const Scalar& value);
-void index_fill_tensor(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void index_fill_tensor(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                        const Value& value);
-void put(Call& call, const Tensor& self, const Index& index, const Tensor& source, bool accumulate);
-void one_hot(Call& call, const Tensor& self, int64_t num_classes);
+void put(CheckedCall& call, const Tensor& self, const Index& index, const Tensor& source,
+         bool accumulate);
+void one_hot(CheckedCall& call, Tensor& self, int64_t num_classes);
 
 // scatters.cpp
-void index_add(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void index_add(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                const Tensor& source, const Scalar& alpha);
-void index_copy(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void index_copy(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                 const Tensor& source);
-void index_reduce(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void index_reduce(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                   const Tensor& source, SchemaString reduce, bool include_self);
-void scatter(Call& call, const Tensor& self, int64_t dim, const Index& index, const Tensor& src);
-void scatter_value(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void scatter(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
+             const Tensor& src);
+void scatter_value(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                    const Scalar& value);
-void scatter_with_op(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void scatter_with_op(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                      const Tensor& src, SchemaString reduce);
-void scatter_value_with_op(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void scatter_value_with_op(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                            const Scalar& value, SchemaString reduce);
-void scatter_add(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void scatter_add(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                  const Tensor& src);
-void scatter_reduce(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void scatter_reduce(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                     const Tensor& src, SchemaString reduce, bool include_self);
 
 // masked.cpp
-void masked_select(Call& call, const Tensor& self, const Index& mask);
-void masked_scatter(Call& call, const Tensor& self, const Index& mask, const Tensor& source);
-void masked_fill(Call& call, const Tensor& self, const Index& mask, const Scalar& value);
-void masked_fill_tensor(Call& call, const Tensor& self, const Index& mask, const Value& value);
+void masked_select(CheckedCall& call, const Tensor& self, const Index& mask);
+void masked_scatter(CheckedCall& call, const Tensor& self, const Index& mask, const Tensor& source);
+void masked_fill(CheckedCall& call, const Tensor& self, const Index& mask, const Scalar& value);
+void masked_fill_tensor(CheckedCall& call, const Tensor& self, const Index& mask,
+                        const Value& value);
 
 // embedding.cpp
-void embedding(Call& call, const Tensor& weight, const Index& indices, const SymInt& padding_idx,
-               bool scale_grad_by_freq, bool sparse);
-void embedding_dense_backward(Call& call, const Tensor& grad_output, const Index& indices,
+void embedding(CheckedCall& call, const Tensor& weight, const Index& indices,
+               const SymInt& padding_idx, bool scale_grad_by_freq, bool sparse);
+void embedding_dense_backward(CheckedCall& call, const Tensor& grad_output, const Index& indices,
                               const SymInt& num_weights, const SymInt& padding_idx,
                               bool scale_grad_by_freq);
-void embedding_renorm(Call& call, const Tensor& self, const Index& indices, double max_norm,
+void embedding_renorm(CheckedCall& call, const Tensor& self, const Index& indices, double max_norm,
                       double norm_type);
 
 // bag.cpp
-void embedding_bag(Call& call, const Tensor& weight, const Index& indices, const Index& offsets,
-                   bool scale_grad_by_freq, int64_t mode, bool sparse,
+void embedding_bag(CheckedCall& call, const Tensor& weight, const Index& indices,
+                   const Index& offsets, bool scale_grad_by_freq, int64_t mode, bool sparse,
                    const OptionalTensor& per_sample_weights, bool include_last_offset,
                    int64_t padding_idx);
-void embedding_bag_backward(Call& call, const Tensor& grad, const Index& indices,
+void embedding_bag_backward(CheckedCall& call, const Tensor& grad, const Index& indices,
                             const Index& offsets, const Tensor& offset2bag, const Tensor& bag_size,
                             const Tensor& maximum_indices, const SymInt& num_weights,
                             bool scale_grad_by_freq, int64_t mode, bool sparse,
                             const OptionalTensor& per_sample_weights, int64_t padding_idx);
-void embedding_bag_dense_backward(Call& call, const Tensor& grad, const Index& indices,
+void embedding_bag_dense_backward(CheckedCall& call, const Tensor& grad, const Index& indices,
                                   const Tensor& offset2bag, const Tensor& bag_size,
                                   const Tensor& maximum_indices, const SymInt& num_weights,
                                   bool scale_grad_by_freq, int64_t mode,
                                   const OptionalTensor& per_sample_weights, int64_t padding_idx);
-void embedding_bag_weights_backward(Call& call, const Tensor& grad, const Tensor& weight,
+void embedding_bag_weights_backward(CheckedCall& call, const Tensor& grad, const Tensor& weight,
                                     const Index& indices, const Index& offsets,
                                     const Tensor& offset2bag, int64_t mode, int64_t padding_idx);
 
 // loss.cpp
-void nll_loss(Call& call, const Tensor& self, const Index& target, const OptionalTensor& weight,
-              int64_t reduction, const SymInt& ignore_index);
-void nll_loss2d(Call& call, const Tensor& self, const Index& target, const OptionalTensor& weight,
-                int64_t reduction, const SymInt& ignore_index);
-void nll_loss_backward(Call& call, const Tensor& grad_output, const Tensor& self,
+
+// Has stock's decomposition, `run`, compute cross_entropy with label smoothing. That reads the
+// labels itself, so unless the call waits it gets a checked copy.
+Tensor smoothed_cross_entropy(const Tensor& self, const Tensor& target, int64_t reduction,
+                              int64_t ignore_index, c10::function_ref<Tensor(const Tensor&)> run);
+void nll_loss(CheckedCall& call, const Tensor& self, const Index& target,
+              const OptionalTensor& weight, int64_t reduction, const SymInt& ignore_index);
+void nll_loss2d(CheckedCall& call, const Tensor& self, const Index& target,
+                const OptionalTensor& weight, int64_t reduction, const SymInt& ignore_index);
+void nll_loss_backward(CheckedCall& call, const Tensor& grad_output, const Tensor& self,
                        const Index& target, const OptionalTensor& weight, int64_t reduction,
                        const SymInt& ignore_index, const Tensor& total_weight);
-void nll_loss2d_backward(Call& call, const Tensor& grad_output, const Tensor& self,
+void nll_loss2d_backward(CheckedCall& call, const Tensor& grad_output, const Tensor& self,
                          const Index& target, const OptionalTensor& weight, int64_t reduction,
                          const SymInt& ignore_index, const Tensor& total_weight);
 

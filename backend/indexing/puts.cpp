@@ -21,7 +21,7 @@ Tensor within_reach(const Call& call, const Value& value) {
   return is_reachable ? Tensor(value) : value.to(call.device.id());
 }
 
-void fill_slices(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void fill_slices(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                  const Tensor& value) {
   const Tensor& output = output_like(call, self);
   warn_if_expanded(call);
@@ -36,7 +36,7 @@ bool can_fill(const Tensor& self, const Index& index, bool value_is_complex) {
 
 }  // namespace
 
-void index_put(Call& call, const Tensor& self, const Indices& indices, const Value& values,
+void index_put(CheckedCall& call, const Tensor& self, const Indices& indices, const Value& values,
                bool accumulate) {
   const Tensor& output = output_like(call, self);
   const bool has_own_type = values.scalar_type() == self.scalar_type();
@@ -57,7 +57,7 @@ void index_put(Call& call, const Tensor& self, const Indices& indices, const Val
   const std::optional<Selection> selection = subscripted(call, output, indices);
   if (!selection) return call.leave_to_stock();
   if (!has_own_type || !at::is_expandable_to(values.sizes(), selection->sizes)) {
-    return check_and_leave_to_stock(call, *selection);
+    return leave_to_stock(call, *selection);
   }
   warn_if_expanded(call);
   require_no_overlap_in_place(call, values);
@@ -71,18 +71,18 @@ void index_put(Call& call, const Tensor& self, const Indices& indices, const Val
   }
 }
 
-void index_put_impl(Call& call, const Tensor& self, const Indices& indices, const Value& values,
-                    bool accumulate, bool /*unsafe*/) {
+void index_put_impl(CheckedCall& call, const Tensor& self, const Indices& indices,
+                    const Value& values, bool accumulate, bool /*unsafe*/) {
   index_put(call, self, indices, values, accumulate);
 }
 
-void index_fill(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void index_fill(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                 const Scalar& value) {
   if (!can_fill(self, index, value.isComplex())) return call.leave_to_stock();
   fill_slices(call, self, dim, index, constant(value, self.scalar_type()));
 }
 
-void index_fill_tensor(Call& call, const Tensor& self, int64_t dim, const Index& index,
+void index_fill_tensor(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
                        const Value& value) {
   if (value.dim() != 0 || !can_fill(self, index, value.is_complex())) return call.leave_to_stock();
   // Stock always fetches the value. That wait is only needed to convert it.
@@ -91,7 +91,7 @@ void index_fill_tensor(Call& call, const Tensor& self, int64_t dim, const Index&
               is_usable ? within_reach(call, value) : constant(value.item(), self.scalar_type()));
 }
 
-void put(Call& call, const Tensor& self, const Index& index, const Tensor& source,
+void put(CheckedCall& call, const Tensor& self, const Index& index, const Tensor& source,
          bool accumulate) {
   if (index.scalar_type() != at::kLong || source.scalar_type() != self.scalar_type() ||
       source.numel() != index.numel()) {
@@ -107,7 +107,7 @@ void put(Call& call, const Tensor& self, const Index& index, const Tensor& sourc
 }
 
 // Reached above autograd, so that the message names this op and not the scatter inside it.
-void one_hot(Call& call, const Tensor& self, int64_t num_classes) {
+void one_hot(CheckedCall& call, Tensor& self, int64_t num_classes) {
   if (self.scalar_type() != at::kLong || self.numel() == 0) return call.decline();
   if (num_classes == -1) num_classes = std::max<int64_t>(self.max().item<int64_t>(), 0) + 1;
   if (num_classes < 1) return call.decline();
@@ -117,7 +117,9 @@ void one_hot(Call& call, const Tensor& self, int64_t num_classes) {
   Selection selection{.table = call.outputs.set(0, sizes, {}, at::kLong), .distinct = true};
   selection.keep(0, self.dim());
   const Bounds classes{.dim = self.dim(), .size = num_classes, .role = Role::kLabel};
-  selection.lists.push_back({Index(self), classes, 1, self.dim()});
+  Index labels(self);
+  labels.argument = &self;
+  selection.lists.push_back({labels, classes, 1, self.dim()});
   overwrite(call, constant(0, at::kLong), selection, constant(1, at::kLong));
 }
 

@@ -33,7 +33,7 @@ bool needs_gradient(const Tensor& tensor) {
 
 }  // namespace
 
-void index(Call& call, const Tensor& self, const Indices& indices) {
+void index(CheckedCall& call, const Tensor& self, const Indices& indices) {
   const std::optional<Selection> selection = subscripted(call, self, indices);
   if (!selection) return call.leave_to_stock();
   require_no_overlap(call, self);
@@ -42,7 +42,7 @@ void index(Call& call, const Tensor& self, const Indices& indices) {
        call.outputs.set(0, selection->sizes, result_strides(*selection), self.scalar_type()));
 }
 
-void index_select(Call& call, const Tensor& self, int64_t dim, const Index& index) {
+void index_select(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index) {
   if (index.dim() > 1 || !is_integer_index(index) || (self.dim() == 0 && index.numel() != 1)) {
     return call.leave_to_stock();
   }
@@ -52,12 +52,13 @@ void index_select(Call& call, const Tensor& self, int64_t dim, const Index& inde
   read(call, selection, call.outputs.set(0, sizes, {}, self.scalar_type()));
 }
 
-void gather(Call& call, const Tensor& self, int64_t dim, const Index& index, bool sparse_grad) {
+void gather(CheckedCall& call, const Tensor& self, int64_t dim, const Index& index,
+            bool sparse_grad) {
   call.outputs.set_by<at::meta::structured_gather>(self, dim, index, sparse_grad);
   read(call, along_dim(self, dim, index), call.outputs[0]);
 }
 
-void take(Call& call, const Tensor& self, const Index& index) {
+void take(CheckedCall& call, const Tensor& self, const Index& index) {
   if (index.scalar_type() != at::kLong) return call.leave_to_stock();
   require_no_overlap(call, self, index);
   const Tensor& output = call.outputs.set(0, index.sizes(), {}, self.scalar_type());
@@ -65,21 +66,20 @@ void take(Call& call, const Tensor& self, const Index& index) {
 }
 
 // Reached above autograd, since stock's decomposition wraps every index into range.
-void take_along_dim(Call& call, const Tensor& self, const Index& indices,
+void take_along_dim(CheckedCall& call, const Tensor& self, const Index& indices,
                     std::optional<int64_t> dim) {
   if (indices.scalar_type() != at::kLong) return call.decline();
   const std::optional<Selection> selection =
       dim ? along_dim_broadcast(self, *dim, indices)
-          : flat(call, self.detach(), Index(indices.reshape({-1})), kAlongDimNegatives);
+          : flat(call, self.detach(), indices.as(indices.reshape({-1})), kAlongDimNegatives);
   if (!selection) return call.decline();
 
   if (needs_gradient(self) || call.prefers_stock() ||
       (call.outputs.form() == Form::kOut && needs_gradient(call.outputs[0]))) {
-    if (!selection->is_empty()) check_lists(call, *selection);
+    if (!selection->is_empty()) check_for_stock(call, *selection);
     return call.decline();
   }
-  if (call.device.is_cpu() && !selection->is_empty())
-    return check_and_leave_to_stock(call, *selection);
+  if (call.device.is_cpu() && !selection->is_empty()) return leave_to_stock(call, *selection);
   require_no_overlap(call);  // stock checks only what it derives from the inputs
   read(call, *selection, call.outputs.set(0, selection->sizes, {}, self.scalar_type()));
   if (call.outputs.form() == Form::kOut && !call.outputs[0].is_inference()) {

@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "backend/core/copy.h"
-#include "backend/preconditions/chosen_stock.h"
+#include "backend/check/checked_copy.h"
 
 namespace surefoot::backend {
 namespace {
@@ -15,13 +14,6 @@ namespace {
 std::byte* address_of(const Tensor& tensor, bool is_written) {
   if (!tensor.defined()) return nullptr;
   return is_written ? mutable_bytes_of(tensor) : const_cast<std::byte*>(bytes_of(tensor));
-}
-
-// One list at a time, since a selection may have more than a kernel takes.
-IndexCheck check_of(const Selection& selection, const Selection::List& list) {
-  IndexCheck check(selection.table);
-  check.add(list.index, list.bounds);
-  return check;
 }
 
 }  // namespace
@@ -46,34 +38,31 @@ Tensor DirectOperand::over(at::IntArrayRef sizes) const {
   return tensor.as_strided(sizes, all);
 }
 
-LoweredSelection::LoweredSelection(Call& call, const Selection& selection,
+LoweredSelection::LoweredSelection(const Call& call, const Selection& selection,
                                    const DirectOperand& direct, Writes writes)
-    : direct_(direct),
+    : tuning_(call.device.tuning()),
+      writes_(writes),
       check_(selection.table),
       plannable_(selection.lists.size() <= kernels::kMaxIndexLists) {
   if (!plannable_) return;
-  const Tensor& written = writes == Writes::kTable ? selection.table : direct.tensor;
-  if (writes == Writes::kTable && !selection.is_empty() && may_overlap(written, direct.tensor)) {
-    direct_ = snapshot(call, direct.over(selection.sizes));
-  }
   const int64_t element = selection.table.element_size();
   space_.element_bytes = static_cast<int>(element);
   space_.table = address_of(selection.table, writes == Writes::kTable);
-  space_.direct = address_of(direct_.tensor, writes == Writes::kDirect);
+  space_.direct = address_of(direct.tensor, writes == Writes::kDirect);
+  const Tensor& source = writes == Writes::kTable ? direct.tensor : selection.table;
+  if (source.defined()) source_ = storage_of(source);
 
   c10::SmallVector<Tensor, kUsualLists> indices;
   for (const Selection::List& list : selection.lists) {
     space_.steps[indices.size()] = list.bounds.size > 1 ? list.step * element : 0;
-    const bool is_shared = may_overlap(written, list.index);
-    const Index index = is_shared ? Index(snapshot(call, list.index)) : list.index;
-    indices.push_back(check_.add(index, list.bounds, list.trusted));
+    indices.push_back(check_.add(list.index, list.bounds, list.trusted));
   }
   space_.lists = check_.lists();
 
-  const int64_t first_direct_axis = selection.rank() - static_cast<int64_t>(direct_.strides.size());
+  const int64_t first_direct_axis = selection.rank() - static_cast<int64_t>(direct.strides.size());
   for (int64_t d = 0; d < selection.rank() && !selection.is_empty(); ++d) {
     indexing::Axis axis{selection.sizes[d], 0, selection.table_strides[d] * element, {}};
-    if (d >= first_direct_axis) axis.direct = direct_.strides[d - first_direct_axis] * element;
+    if (d >= first_direct_axis) axis.direct = direct.strides[d - first_direct_axis] * element;
     for (size_t k = 0; k < indices.size(); ++k) {
       axis.index[k] = broadcast_stride(indices[k], d, selection.lists[k].end_axis);
     }
@@ -81,46 +70,50 @@ LoweredSelection::LoweredSelection(Call& call, const Selection& selection,
   }
 }
 
-void check_lists(Call& call, const Selection& selection) {
-  for (const Selection::List& list : selection.lists) {
-    if (!list.trusted) call.checks.run_pass(check_of(selection, list));
+std::optional<indexing::MovePlan> LoweredSelection::plan_move(const kernels::Pattern& constant) {
+  using indexing::MoveDirection;
+  if (!plannable_) return std::nullopt;
+  const auto direction = writes_ == Writes::kTable ? MoveDirection::kWrite : MoveDirection::kRead;
+  return indexing::plan_move(space_, direction, source_, constant, tuning_);
+}
+
+void check_for_stock(CheckedCall& call, const Selection& selection) {
+  call.subject = Subject::of(selection.table);
+  const auto& flat = selection.unflattened;
+  for (const Selection::List& list : flat ? std::span(&*flat, 1) : std::span(selection.lists)) {
+    if (!list.trusted) check(call, list.index, list.bounds);
   }
 }
 
-void leave_checks_to_stock(Call& call, const Selection& selection) {
-  for (const Selection::List& list : selection.lists) {
-    if (!list.trusted) call.checks.leave_unchecked(check_of(selection, list));
-  }
+void leave_to_stock(CheckedCall& call, const Selection& selection) {
+  check_for_stock(call, selection);
   call.leave_to_stock();
 }
 
-bool needs_no_kernel(Call& call, const Selection& selection) {
-  if (call.prefers_stock() && !selection.is_empty()) {
-    const bool has_left = checked::leave_to_stock_with_copies(call, selection);
-    if (!has_left) check_and_leave_to_stock(call, selection);
+bool needs_no_kernel(CheckedCall& call, const Selection& selection, Writes writes) {
+  if (call.device.is_cpu()) call.leave_to_stock();
+  if (selection.is_empty()) {
+    // Stock does not look at indices that select nothing, unless no index could be valid.
+    const auto has_entries = [](const Selection::List& list) { return list.index.numel() != 0; };
+    const auto has_no_room = [](const Selection::List& list) { return list.bounds.size == 0; };
+    if (std::ranges::all_of(selection.lists, has_entries) &&
+        std::ranges::any_of(selection.lists, has_no_room)) {
+      check_for_stock(call, selection);
+    }
     return true;
   }
-  if (call.device.is_cpu()) call.leave_to_stock();
-  if (!selection.is_empty()) {
-    if (call.device.is_cpu()) check_lists(call, selection);
-    return call.device.is_cpu();
-  }
-  // Stock does not look at indices that select nothing, unless no index could be valid.
-  const auto has_entries = [](const Selection::List& list) { return list.index.numel() != 0; };
-  const auto has_no_room = [](const Selection::List& list) { return list.bounds.size == 0; };
-  if (std::ranges::all_of(selection.lists, has_entries) &&
-      std::ranges::any_of(selection.lists, has_no_room)) {
-    check_lists(call, selection);
+  if (!call.device.is_cpu() && !call.prefers_stock()) return false;
+  if (call.device.is_cpu() && writes == Writes::kDirect &&
+      call.outputs.form() == Form::kFunctional) {
+    for (const Selection::List& list : selection.lists) {  // there may be more than one check holds
+      IndexCheck check(selection.table);
+      check.add(list.index, list.bounds);
+      call.check_if_stock_fails(std::move(check));
+    }
+  } else {
+    leave_to_stock(call, selection);
   }
   return true;
-}
-
-void check_and_leave_to_stock(Call& call, const Selection& selection) {
-  call.checks.wait();  // for the kernel that made a trusted list
-  for (const Selection::List& list : selection.lists) {
-    if (!list.trusted) check_and_leave_to_stock(call, check_of(selection, list));
-  }
-  call.leave_to_stock();
 }
 
 }  // namespace surefoot::backend

@@ -3,7 +3,7 @@
 
 #include "backend/check/gates.h"
 #include "backend/lowering/selection.h"
-#include "kernels/indexing/space.h"
+#include "kernels/indexing/move_plan.h"
 
 namespace surefoot::backend {
 
@@ -28,10 +28,11 @@ struct DirectOperand {
 
 enum class Writes : uint8_t { kDirect, kTable };
 
-// Indices and values that share memory with what is written are read from copies.
+// It holds addresses, so the selection and the direct side must outlive it. Neither the indices nor
+// the side that is read may share memory with the side that is written.
 class LoweredSelection {
  public:
-  LoweredSelection(Call& call, const Selection& selection, const DirectOperand& direct,
+  LoweredSelection(const Call& call, const Selection& selection, const DirectOperand& direct,
                    Writes writes);
 
   // Whether a Surefoot kernel can take it. If not, there is nothing to plan from.
@@ -42,28 +43,26 @@ class LoweredSelection {
 
   const IndexCheck& check() const { return check_; }
 
-  // The storage that the space's direct side is in.
-  kernels::Readable direct_storage() const { return storage_of(direct_.tensor); }
+  // A write with no direct side stores `constant`. Empty if no move can take the space.
+  std::optional<indexing::MovePlan> plan_move(const kernels::Pattern& constant = {});
 
  private:
-  DirectOperand direct_;
+  const kernels::Tuning& tuning_;
+  Writes writes_;
+  kernels::Readable source_;  // the storage that a move reads
   IndexCheck check_;
   indexing::IndexedSpace space_;
   bool plannable_;
 };
 
-// Runs a check pass over each list.
-void check_lists(Call& call, const Selection& selection);
+// Puts each of the user's lists behind a check, for stock's kernel.
+void check_for_stock(CheckedCall& call, const Selection& selection);
 
-// Hands a call on the CPU to a stock kernel that refuses every bad index, and changes nothing then.
-// The lists are checked only if it fails.
-void leave_checks_to_stock(Call& call, const Selection& selection);
+// The same, and stock computes the result.
+void leave_to_stock(CheckedCall& call, const Selection& selection);
 
-// Handles the calls that run none of our kernels: those on the CPU, and those with nothing
-// selected. Returns whether this is one.
-bool needs_no_kernel(Call& call, const Selection& selection);
-
-// Checks every index, and hands the call to stock if they pass.
-void check_and_leave_to_stock(Call& call, const Selection& selection);
+// Handles the calls that run none of our kernels: those on the CPU, those that the user has given
+// to stock, and those with nothing selected. Returns whether this is one.
+bool needs_no_kernel(CheckedCall& call, const Selection& selection, Writes writes);
 
 }  // namespace surefoot::backend

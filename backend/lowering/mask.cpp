@@ -15,7 +15,7 @@ Index room_for_positions(const Call& call, const Tensor& mask) {
   return Index(call.device.allocate({mask.numel()}, is_narrow ? at::kInt : at::kLong));
 }
 
-void scan(Call& call, const Tensor& mask, const Tensor& positions, int64_t* count) {
+void scan(CheckedCall& call, const Tensor& mask, const Tensor& positions, int64_t* count) {
   const Tensor flags = contiguous(call, mask);
   const kernels::indexing::MaskScan plan{bytes_of(flags), flags.numel(),
                                          mutable_bytes_of(positions), count};
@@ -30,10 +30,17 @@ void shorten(const Tensor& positions, int64_t size) {
 
 }  // namespace
 
-Index true_positions(Call& call, const Tensor& mask) {
+Index true_positions(CheckedCall& call, const Tensor& table, const Tensor& mask) {
   if (call.device.is_cpu()) return Index(at::nonzero(mask.reshape({-1})).squeeze(1));
   Index positions = room_for_positions(call, mask);
   if (mask.numel() == 0) return positions;
+  TORCH_CHECK(
+      !call.device.is_capturing(),
+      "a mask cannot select elements in a CUDA graph capture, since the host "
+      "would have to wait for their number\n  ",
+      describe_call({call.name(), call.device.id(), Subject::of(table), {}, CallSite::here()}),
+      "\n  hint: keep the shape fixed with torch.where or masked_fill, or take the "
+      "indices from mask.nonzero() before the capture.");
   auto* device_count = call.device.scratch<int64_t>(1);
   scan(call, mask, positions, device_count);
   int64_t count = 0;
@@ -44,7 +51,7 @@ Index true_positions(Call& call, const Tensor& mask) {
   return positions;
 }
 
-PaddedPositions padded_true_positions(Call& call, const Tensor& mask, int64_t room) {
+PaddedPositions padded_true_positions(CheckedCall& call, const Tensor& mask, int64_t room) {
   PaddedPositions result{room_for_positions(call, mask),
                          Index(call.device.allocate({}, at::kLong))};
   room = std::min(room, mask.numel());
@@ -55,8 +62,8 @@ PaddedPositions padded_true_positions(Call& call, const Tensor& mask, int64_t ro
   return result;
 }
 
-void add_positions(Call& call, Selection& selection, int64_t first, int64_t last, Index positions,
-                   int64_t end_axis) {
+void add_positions(CheckedCall& call, Selection& selection, int64_t first, int64_t last,
+                   Index positions, int64_t end_axis) {
   const int64_t size = c10::multiply_integers(selection.table.sizes().slice(first, last - first));
   add_flat_list(call, selection, first, last,
                 {std::move(positions), {first, size}, 0, end_axis, /*trusted=*/true});

@@ -1,7 +1,6 @@
 // Output handling for the indexing ops that stock has no meta function for.
 #pragma once
 
-#include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
 
 #include "backend/core/copy.h"
@@ -32,11 +31,7 @@ inline Tensor initial_values(Call& call, const Tensor& self) {
 inline const Tensor& output_like(Call& call, const Tensor& self) {
   if (call.outputs.form() == Form::kInPlace) return call.outputs[0];
   require_no_overlap(call);
-  if (self.is_non_overlapping_and_dense()) {
-    return call.outputs.set(0, self.sizes(), self.strides(), self.scalar_type());
-  }
-  return call.outputs.set(0, self.sizes(), at::infer_dense_strides(self.sizes(), self.strides()),
-                          self.scalar_type());
+  return call.outputs.set(0, self.sizes(), dense_strides(self), self.scalar_type());
 }
 
 }  // namespace surefoot::backend

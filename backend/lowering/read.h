@@ -5,7 +5,7 @@
 
 namespace surefoot::backend {
 
-// Copies the selected elements to `output`. A bad index yields NaN, or 0 for integers.
-void read(Call& call, const Selection& selection, const DirectOperand& output);
+// Copies the selected elements to `output`.
+void read(CheckedCall& call, const Selection& selection, const DirectOperand& output);
 
 }  // namespace surefoot::backend

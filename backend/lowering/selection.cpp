@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/check/gates.h"
+#include "backend/core/copy.h"
 #include "kernels/indexing/unflatten.h"
 
 namespace surefoot::backend {
@@ -76,7 +77,7 @@ Selection slices(const Tensor& table, int64_t dim, const Index& index, Negatives
                 {.dim = at::maybe_wrap_dim(dim, table.dim()), .negatives = negatives});
 }
 
-Selection flat(Call& call, const Tensor& table, const Index& index, Negatives negatives) {
+Selection flat(CheckedCall& call, const Tensor& table, const Index& index, Negatives negatives) {
   Selection selection{.table = table};
   selection.add_indexed_axes(index.sizes());
   add_flat_list(call, selection, 0, table.dim(),
@@ -84,7 +85,14 @@ Selection flat(Call& call, const Tensor& table, const Index& index, Negatives ne
   return selection;
 }
 
-void add_flat_list(Call& call, Selection& selection, int64_t first, int64_t last,
+void unshare_lists(Call& call, Selection& selection) {
+  for (Selection::List& list : selection.lists) {
+    if (may_overlap(call.outputs[0], list.index))
+      list.index = list.index.as(snapshot(call, list.index));
+  }
+}
+
+void add_flat_list(CheckedCall& call, Selection& selection, int64_t first, int64_t last,
                    Selection::List list) {
   const Tensor& table = selection.table;
   const std::optional<int64_t> stride = even_stride(table, first, last);
@@ -109,6 +117,7 @@ void add_flat_list(Call& call, Selection& selection, int64_t first, int64_t last
   }
   call.device.launch(plan, slot, call.device.limits());
   selection.lists.push_back({Index(offsets), {.size = span}, 1, list.end_axis, /*trusted=*/true});
+  if (!list.trusted) selection.unflattened = std::move(list);
 }
 
 }  // namespace surefoot::backend

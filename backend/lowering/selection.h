@@ -3,7 +3,7 @@
 
 #include <c10/util/DimVector.h>
 
-#include "backend/core/call.h"
+#include "backend/check/checked_call.h"
 
 namespace surefoot::backend {
 
@@ -21,7 +21,8 @@ struct Selection {
   c10::DimVector sizes;
   c10::DimVector table_strides;  // 0 along the axes that stand for indexed dimensions
   c10::SmallVector<List, kUsualLists> lists;
-  bool distinct = false;  // no element is named twice
+  std::optional<List> unflattened;  // the user's list, if a kernel has made the only one from it
+  bool distinct = false;            // no element is named twice
 
   int64_t rank() const { return static_cast<int64_t>(sizes.size()); }
   bool is_empty() const;
@@ -46,16 +47,16 @@ Selection slices(const Tensor& table, int64_t dim, const Index& index,
                  Negatives negatives = Negatives::kReject);
 
 // As in take: the index counts through the elements in row-major order.
-Selection flat(Call& call, const Tensor& table, const Index& index,
+Selection flat(CheckedCall& call, const Tensor& table, const Index& index,
                Negatives negatives = Negatives::kWrap);
+
+// For a call that writes to a tensor of the user's: replaces each list that shares its memory by a
+// copy.
+void unshare_lists(Call& call, Selection& selection);
 
 // Makes a list that counts through the table's dimensions [first, last) usable as one index. If
 // their elements are not evenly spaced, that takes a kernel, which is also the list's check.
-void add_flat_list(Call& call, Selection& selection, int64_t first, int64_t last,
+void add_flat_list(CheckedCall& call, Selection& selection, int64_t first, int64_t last,
                    Selection::List list);
-
-inline bool is_integer_index(const Tensor& index) {
-  return index.scalar_type() == at::kLong || index.scalar_type() == at::kInt;
-}
 
 }  // namespace surefoot::backend

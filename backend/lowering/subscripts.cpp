@@ -115,7 +115,8 @@ StrideLists stock_index_strides(const Selection& selection) {
 
 }  // namespace
 
-std::optional<Selection> subscripted(Call& call, const Tensor& table, const Indices& indices) {
+std::optional<Selection> subscripted(CheckedCall& call, const Tensor& table,
+                                     const Indices& indices) {
   Subscripts subscripts = place(table, indices);
   const bool only_masks = std::ranges::all_of(subscripts, &Subscript::is_mask);
   const bool is_for_stock = call.device.is_cpu() || call.prefers_stock();
@@ -126,7 +127,7 @@ std::optional<Selection> subscripted(Call& call, const Tensor& table, const Indi
       TORCH_WARN("indexing with dtype torch.uint8 is now deprecated, please use a dtype ",
                  "torch.bool instead.");
     }
-    subscript.index = true_positions(call, subscript.index);
+    subscript.index = true_positions(call, table, subscript.index);
   }
   const std::optional<c10::DimVector> shape = broadcast_shape(subscripts);
   if (!shape) return std::nullopt;

@@ -8,7 +8,8 @@
 namespace surefoot::backend {
 
 // Empty for subscripts that stock will refuse, and on the CPU for those with nothing to check.
-std::optional<Selection> subscripted(Call& call, const Tensor& table, const Indices& indices);
+std::optional<Selection> subscripted(CheckedCall& call, const Tensor& table,
+                                     const Indices& indices);
 
 // For a single mask, the selection that tests it at each element, which needs no count and so no
 // wait. Its box is the whole table, so it only suits writing one value.

@@ -16,7 +16,7 @@ using kernels::Dtype;
 bool must_be_deterministic() { return at::globalContext().deterministicAlgorithms(); }
 
 // Gives the output its starting contents.
-void initialize(Call& call, const Tensor& initial, const KernelCheck& check) {
+void initialize(CheckedCall& call, const Tensor& initial, const KernelCheck& check) {
   const Tensor& output = call.outputs[0];
   const Form form = call.outputs.form();
   if (form == Form::kInPlace || call.device.is_cpu() || output.is_same(initial)) return;
@@ -24,8 +24,15 @@ void initialize(Call& call, const Tensor& initial, const KernelCheck& check) {
   assign(call, output, initial, check);
 }
 
-bool finishes_early(Call& call, const Tensor& initial, const Selection& selection) {
-  if (!needs_no_kernel(call, selection)) return false;
+// If not, whatever shares memory with the target has been replaced by a copy.
+bool finishes_early(CheckedCall& call, const Tensor& initial, Selection& selection,
+                    DirectOperand& values) {
+  if (!needs_no_kernel(call, selection, Writes::kTable)) {
+    if (may_overlap(selection.table, values.tensor))
+      values = snapshot(call, values.over(selection.sizes));
+    unshare_lists(call, selection);
+    return false;
+  }
   if (call.route() == Call::Route::kStock) return true;
   initialize(call, initial, arrange_check(call, IndexCheck(selection.table)).writers);
   return true;
@@ -49,7 +56,7 @@ void split_elements(indexing::IndexedSpace& space, Dtype part) {
   space.element_bytes = bytes;
 }
 
-void run(Call& call, const Tensor& initial, const IndexCheck& indices,
+void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices,
          const indexing::AtomicScatterPlan& plan) {
   const KernelCheck check = arrange_check(call, indices).writers;
   initialize(call, initial, check);
@@ -57,7 +64,7 @@ void run(Call& call, const Tensor& initial, const IndexCheck& indices,
   std::visit([&](const auto& atomics) { call.device.launch(atomics, check); }, plan.atomics);
 }
 
-void run(Call& call, const Tensor& initial, const IndexCheck& indices,
+void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices,
          const indexing::PartitionedPlan& plan) {
   const FirstWrite first_write =
       plan.groups == 1 ? FirstWrite::kAfterEveryIndex : FirstWrite::kOutput;
@@ -66,14 +73,16 @@ void run(Call& call, const Tensor& initial, const IndexCheck& indices,
   call.device.launch(plan, check);
 }
 
-void run(Call& call, const Tensor& initial, const IndexCheck& indices,
-         const indexing::SlabPlan& plan) {
+// For a plan of one kernel.
+template <class Plan>
+void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices, const Plan& plan) {
   const KernelCheck check = arrange_check(call, indices).writers;
   initialize(call, initial, check);
   call.device.launch(plan, check);
 }
 
-void run(Call& call, const Tensor& initial, const IndexCheck& indices, indexing::StagedPlan& plan) {
+void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices,
+         indexing::StagedPlan& plan) {
   auto* sums = call.device.scratch<float>(plan.add.elements);
   plan.add.sums = sums;
   const CheckPlan check = arrange_check(call, indices, FirstWrite::kScratch);
@@ -87,7 +96,7 @@ void run(Call& call, const Tensor& initial, const IndexCheck& indices, indexing:
   call.device.launch(plan.add, check.writers);
 }
 
-void run(Call& call, const Tensor& initial, const IndexCheck& indices,
+void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices,
          const indexing::SortedScatterPlan& plan) {
   const CheckPlan check = arrange_check(call, indices, FirstWrite::kScratch);
   const kernels::SortBuffers sorted = sort_keys(call, plan.keys, check.first_kernel);
@@ -98,29 +107,23 @@ void run(Call& call, const Tensor& initial, const IndexCheck& indices,
 
 }  // namespace
 
-void overwrite(Call& call, const Tensor& initial, const Selection& selection,
-               const DirectOperand& values) {
+void overwrite(CheckedCall& call, const Tensor& initial, Selection selection,
+               DirectOperand values) {
   // Of several values for one element, the last must win, as it does on the CPU.
   if (must_be_deterministic() && !selection.distinct && values.tensor.numel() > 1) {
     return reduce_into(call, initial, selection, values, {Reduce::kLast, /*include_self=*/false});
   }
-  if (finishes_early(call, initial, selection)) return;
+  if (finishes_early(call, initial, selection, values)) return;
   const bool is_constant = values.tensor.is_cpu();
   LoweredSelection lowered(call, selection, is_constant ? DirectOperand() : values, Writes::kTable);
-  if (!lowered.is_plannable()) return check_and_leave_to_stock(call, selection);
-  const auto plan =
-      plan_move(lowered.space(), indexing::MoveDirection::kWrite,
-                is_constant ? kernels::Readable{} : lowered.direct_storage(),
-                is_constant ? pattern_of(values.tensor) : kernels::Pattern{}, call.device.tuning());
-  if (!plan) return check_and_leave_to_stock(call, selection);
-  const KernelCheck check = arrange_check(call, lowered.check()).writers;
-  initialize(call, initial, check);
-  call.device.launch(*plan, check);
+  const auto plan = lowered.plan_move(is_constant ? pattern_of(values.tensor) : kernels::Pattern{});
+  if (!plan) return leave_to_stock(call, selection);
+  run(call, initial, lowered.check(), *plan);
 }
 
-void reduce_into(Call& call, const Tensor& initial, const Selection& selection,
-                 const DirectOperand& values, const Reduction& reduction, Order order) {
-  if (finishes_early(call, initial, selection)) return;
+void reduce_into(CheckedCall& call, const Tensor& initial, Selection selection,
+                 DirectOperand values, const Reduction& reduction, Order order) {
+  if (finishes_early(call, initial, selection, values)) return;
   if (values.tensor.is_cpu()) {  // only the move takes a constant as it is
     const Tensor on_device = call.device.allocate({}, values.tensor.scalar_type());
     assign(call, on_device, values.tensor);
@@ -128,7 +131,7 @@ void reduce_into(Call& call, const Tensor& initial, const Selection& selection,
   }
   const std::optional<Dtype> dtype = reducing_type(selection.table.scalar_type(), reduction.op);
   LoweredSelection lowered(call, selection, values, Writes::kTable);
-  if (!dtype || !lowered.is_plannable()) return check_and_leave_to_stock(call, selection);
+  if (!dtype || !lowered.is_plannable()) return leave_to_stock(call, selection);
   split_elements(lowered.space(), *dtype);
 
   const bool order_shows = kernels::is_floating(*dtype) && !selection.distinct;
@@ -138,7 +141,7 @@ void reduce_into(Call& call, const Tensor& initial, const Selection& selection,
   auto plan = plan_scatter(lowered.space(),
                            {*dtype, reduction, needs_order, is_gapless ? table.numel() : 0},
                            call.device.limits(), call.device.tuning());
-  if (!plan) return check_and_leave_to_stock(call, selection);
+  if (!plan) return leave_to_stock(call, selection);
   std::visit([&](auto& chosen) { run(call, initial, lowered.check(), chosen); }, *plan);
 }
 

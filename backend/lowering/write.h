@@ -16,11 +16,9 @@ enum class Order : uint8_t { kAny, kFixed };
 // In both, the selection's table is the call's output. Unless the call is in place, it first takes
 // the contents of `initial`. `initial` and `values` may be constants.
 
-void overwrite(Call& call, const Tensor& initial, const Selection& selection,
-               const DirectOperand& values);
+void overwrite(CheckedCall& call, const Tensor& initial, Selection selection, DirectOperand values);
 
-void reduce_into(Call& call, const Tensor& initial, const Selection& selection,
-                 const DirectOperand& values, const Reduction& reduction,
-                 Order order = Order::kAny);
+void reduce_into(CheckedCall& call, const Tensor& initial, Selection selection,
+                 DirectOperand values, const Reduction& reduction, Order order = Order::kAny);
 
 }  // namespace surefoot::backend

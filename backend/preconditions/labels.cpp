@@ -1,139 +1,79 @@
-// Autograd saves the labels that the user gave, so a backward pass needs its own copy, unless its
-// forward pass has waited for the check.
+// Autograd saves the labels that the user gave, so a backward pass checks them again.
 
-#include <ATen/core/Tensor.h>
-#include <ATen/ops/_ctc_loss_backward_ops.h>
-#include <ATen/ops/_ctc_loss_ops.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/max_unpool2d_ops.h>
-#include <ATen/ops/max_unpool3d_ops.h>
-#include <ATen/ops/multi_margin_loss_backward_ops.h>
-#include <ATen/ops/multi_margin_loss_ops.h>
-#include <ATen/ops/multilabel_margin_loss_backward_ops.h>
-#include <ATen/ops/multilabel_margin_loss_forward_ops.h>
 #include <ATen/ops/tensor.h>
 #include <c10/util/accumulate.h>
 
-#include <numeric>
+#include <cmath>
 
-#include "backend/check/checked_copy.h"
-#include "backend/preconditions/ops.h"
+#include "backend/preconditions/rules.h"
 
-namespace surefoot::backend::checked {
+namespace surefoot::backend::rules {
 namespace {
 
-Bounds plane_of(c10::SymIntArrayRef output_size) {
-  return {.size = c10::multiply_integers(C10_AS_INTARRAYREF_SLOW(output_size)),
-          .role = Role::kFlatIndex};
-}
+constexpr Wording kBoxWords{
+    .rule = "the first number of a box is its image, so all must be in [0, {size})",
+    .is_bounds_error = true};
 
-Bounds classes_of(const Tensor& scores) {
+// Also makes the scores the call's subject.
+Bounds classes_of(StockCall& call, std::string_view name) {
+  const Tensor& scores = call.tensor(name);
+  call.subject = Subject::of(scores);
   if (scores.dim() == 0) return {.size = 1, .role = Role::kLabel};
   return {.dim = scores.dim() - 1, .size = scores.size(-1), .role = Role::kLabel};
 }
 
-Bounds classes_or_end_of(const Tensor& scores) {
-  Bounds classes = classes_of(scores);
+}  // namespace
+
+void max_unpool(StockCall& call) {
+  const int64_t plane = c10::multiply_integers(call["output_size"].toDimVector());
+  check(call, call.index("indices"), {.size = plane, .role = Role::kFlatIndex});
+}
+
+void multi_margin_loss(StockCall& call) {
+  check(call, call.index("target"), classes_of(call, "self"));
+}
+
+void multilabel_margin_loss(StockCall& call) {
+  Bounds classes = classes_of(call, "self");
   classes.ignored = -1;  // ends a sample's labels
-  return classes;
+  check(call, call.index("target"), classes);
 }
 
 // What lies past a target's length is padding, and may hold anything.
-Tensor safe_ctc_targets(Call& call, Sanitizer& sanitizer, const Tensor& log_probs,
-                        const Tensor& targets, at::IntArrayRef lengths) {
+void ctc_loss(StockCall& call) {
+  const Index targets = call.index("targets");
+  const c10::DimVector lengths = call["target_lengths"].toDimVector();
   const bool is_joined = targets.dim() == 1;
   const bool is_padded = targets.dim() == 2 && targets.size(0) == std::ssize(lengths);
-  if ((!is_joined && !is_padded) || targets.numel() == 0) return targets;
-  const Bounds classes = classes_of(log_probs);
-  const int64_t total = std::reduce(lengths.begin(), lengths.end());
+  if ((!is_joined && !is_padded) || targets.numel() == 0) return;
+  const Bounds classes = classes_of(call, "log_probs");
+  const int64_t total = c10::sum_integers(lengths);
+  const Tensor counts = at::tensor(at::IntArrayRef(lengths));
   if (call.device.is_cpu()) {
-    const auto is_padding = [&] {
-      return at::arange(targets.size(1)).ge(at::tensor(lengths).unsqueeze(1));
-    };
-    sanitizer.indices(
-        Index(is_joined ? targets.slice(0, 0, total) : targets.masked_fill(is_padding(), 0)),
+    const auto is_padding = [&] { return at::arange(targets.size(1)).ge(counts.unsqueeze(1)); };
+    return check(
+        call, Index(is_joined ? targets.slice(0, 0, total) : targets.masked_fill(is_padding(), 0)),
         classes);
-    return targets;
   }
-  plans::RuledColumns columns{kernels::FastDivisor(targets.size(-1)), total};
-  Tensor lengths_on_device;
-  if (is_padded) {
-    lengths_on_device = at::tensor(lengths).pin_memory().to(targets.device(), at::kLong, true);
-    columns.count_by_row = lengths_on_device.const_data_ptr<int64_t>();
-  }
-  return sanitizer.indices(Index(targets.contiguous()), classes, columns);
+  const Tensor by_row =
+      is_padded ? counts.pin_memory().to(targets.device(), at::kLong, true) : Tensor();
+  check(call, targets.as(targets.contiguous()), classes,
+        {kernels::FastDivisor(targets.size(-1)), total,
+         is_padded ? by_row.const_data_ptr<int64_t>() : nullptr});
 }
 
-}  // namespace
-
-void max_unpool2d(Call& call, const Tensor& self, const Index& indices,
-                  c10::SymIntArrayRef output_size) {
-  Sanitizer sanitizer(call, self, Raises::kAtTheCall);
-  const Tensor safe = sanitizer.indices(indices, plane_of(output_size));
-  sanitizer.run_stock<at::_ops::max_unpool2d>(self, safe, output_size);
+// torchvision's are rows of an image's number and four corners.
+void boxes(StockCall& call) {
+  constexpr int64_t kBoxLength = 5;
+  Tensor& rois = call.tensor("rois");
+  if (call.subject.sizes.size() != 4 || rois.dim() != 2 || rois.size(1) != kBoxLength) return;
+  const int64_t images =
+      call.has("batch_size") ? call["batch_size"].toInt() : call.subject.sizes[0];
+  // The kernels truncate. With no image, nothing is above -1 and below 0 that they could use.
+  const double highest = images == 0 ? -1 : std::nextafter(static_cast<double>(images), 0);
+  const ElementRule rule{&kBoxWords, {.reals = {std::nextafter(-1.0, 0), highest}}, images};
+  check(call, rois = rois.contiguous(), rule, {kernels::FastDivisor(kBoxLength), 1});
 }
 
-void max_unpool3d(Call& call, const Tensor& self, const Index& indices,
-                  c10::SymIntArrayRef output_size, at::IntArrayRef stride,
-                  at::IntArrayRef padding) {
-  Sanitizer sanitizer(call, self, Raises::kAtTheCall);
-  const Tensor safe = sanitizer.indices(indices, plane_of(output_size));
-  sanitizer.run_stock<at::_ops::max_unpool3d>(self, safe, output_size, stride, padding);
-}
-
-void multi_margin_loss(Call& call, const Tensor& self, const Index& target, const at::Scalar& p,
-                       const at::Scalar& margin, const OptionalTensor& weight, int64_t reduction) {
-  Sanitizer sanitizer(call, self, Raises::kAtTheCall);
-  const Tensor labels = sanitizer.indices(target, classes_of(self));
-  sanitizer.run_stock<at::_ops::multi_margin_loss>(self, labels, p, margin, weight, reduction);
-}
-
-void multi_margin_loss_backward(Call& call, const Tensor& grad_output, const Tensor& self,
-                                const Index& target, const at::Scalar& p, const at::Scalar& margin,
-                                const OptionalTensor& weight, int64_t reduction) {
-  if (waits(call, Raises::kAtTheCall)) return call.decline();
-  Sanitizer sanitizer(call, self, Raises::kAtTheCall);
-  const Tensor labels = sanitizer.indices(target, classes_of(self));
-  sanitizer.run_stock<at::_ops::multi_margin_loss_backward>(grad_output, self, labels, p, margin,
-                                                            weight, reduction);
-}
-
-void multilabel_margin_loss(Call& call, const Tensor& self, const Index& target,
-                            int64_t reduction) {
-  Sanitizer sanitizer(call, self, Raises::kAtTheCall);
-  const Tensor labels = sanitizer.indices(target, classes_or_end_of(self));
-  sanitizer.run_stock<at::_ops::multilabel_margin_loss_forward>(self, labels, reduction);
-}
-
-void multilabel_margin_loss_backward(Call& call, const Tensor& grad_output, const Tensor& self,
-                                     const Index& target, int64_t reduction,
-                                     const Tensor& is_target) {
-  if (waits(call, Raises::kAtTheCall)) return call.decline();
-  Sanitizer sanitizer(call, self, Raises::kAtTheCall);
-  const Tensor labels = sanitizer.indices(target, classes_or_end_of(self));
-  sanitizer.run_stock<at::_ops::multilabel_margin_loss_backward>(grad_output, self, labels,
-                                                                 reduction, is_target);
-}
-
-void ctc_loss(Call& call, const Tensor& log_probs, const Tensor& targets,
-              at::IntArrayRef input_lengths, at::IntArrayRef target_lengths, int64_t blank,
-              bool zero_infinity) {
-  Sanitizer sanitizer(call, log_probs, Raises::kAtTheCall);
-  const Tensor labels = safe_ctc_targets(call, sanitizer, log_probs, targets, target_lengths);
-  sanitizer.run_stock<at::_ops::_ctc_loss>(log_probs, labels, input_lengths, target_lengths, blank,
-                                           zero_infinity);
-}
-
-void ctc_loss_backward(Call& call, const Tensor& grad, const Tensor& log_probs,
-                       const Tensor& targets, at::IntArrayRef input_lengths,
-                       at::IntArrayRef target_lengths, const Tensor& neg_log_likelihood,
-                       const Tensor& log_alpha, int64_t blank, bool zero_infinity) {
-  if (waits(call, Raises::kAtTheCall)) return call.decline();
-  Sanitizer sanitizer(call, log_probs, Raises::kAtTheCall);
-  const Tensor labels = safe_ctc_targets(call, sanitizer, log_probs, targets, target_lengths);
-  sanitizer.run_stock<at::_ops::_ctc_loss_backward>(grad, log_probs, labels, input_lengths,
-                                                    target_lengths, neg_log_likelihood, log_alpha,
-                                                    blank, zero_infinity);
-}
-
-}  // namespace surefoot::backend::checked
+}  // namespace surefoot::backend::rules

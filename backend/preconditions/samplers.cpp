@@ -1,18 +1,13 @@
-#include <ATen/core/Tensor.h>
 #include <ATen/ops/argmax.h>
-#include <ATen/ops/bernoulli_ops.h>
 #include <ATen/ops/div.h>
-#include <ATen/ops/multinomial_ops.h>
-#include <ATen/ops/poisson_ops.h>
 #include <ATen/ops/topk.h>
 
 #include <cmath>
 #include <limits>
 
-#include "backend/check/checked_copy.h"
-#include "backend/preconditions/ops.h"
+#include "backend/preconditions/rules.h"
 
-namespace surefoot::backend::checked {
+namespace surefoot::backend::rules {
 namespace {
 
 constexpr Wording kProbabilityWords{"probabilities must be between 0 and 1"};
@@ -73,64 +68,38 @@ bool can_sample(const Call& call, const Tensor& weights, int64_t samples, bool r
 
 // The winners of a race of exponential clocks. These are the three ops with which stock ends, so a
 // seed gives its samples, without the ten launches of its own assertions.
-Tensor race(Call& call, const Tensor& weights, int64_t samples,
-            const OptionalGenerator& generator) {
-  const auto scope = inside_stock();
-  call.count_as_stock();
-  Tensor scores = dense_like(call, weights).exponential_(1, generator);
+Tensor race(const Call& call, const Tensor& weights, int64_t samples,
+            const std::optional<at::Generator>& generator) {
+  Tensor scores = call.device.allocate_like(weights).exponential_(1, generator);
   at::div_out(scores, weights, scores);
   return samples == 1 ? at::argmax(scores, -1, true) : std::get<1>(at::topk(scores, samples));
 }
 
-// Draws for the call's output, which has or will have the sizes and the layout of `model`. That
-// layout decides which element gets which sample.
-void draw_like(Call& call, const Tensor& model, const Portable& p,
-               const OptionalGenerator& generator) {
-  if (call.device.is_cpu() || model.numel() == 0) return call.leave_to_stock();
-  Sanitizer sanitizer(call, model, Raises::kLate);
-  const Tensor probabilities = sanitizer.elements(p.to(call.device.id()), kProbabilities);
-  if (!sanitizer.has_copied()) return call.leave_to_stock();
-  const auto scope = inside_stock();
-  call.count_as_stock();
-  sanitizer.deliver(dense_like(call, model).bernoulli_(probabilities, generator));
-}
-
 }  // namespace
 
-void bernoulli(Call& call, const Tensor& self, const OptionalGenerator& generator) {
-  Sanitizer sanitizer(call, self, Raises::kLate);
-  sanitizer.run_stock<at::_ops::bernoulli>(sanitizer.elements(self, kProbabilities), generator);
+// On the CPU, stock refuses bad probabilities, rates and weights itself.
+
+void bernoulli(StockCall& call) {
+  Tensor& p = call.tensor(call.has("p") ? "p" : "self");
+  p = p.to(call.device.id());  // stock takes it on any device
+  if (!call.device.is_cpu() && call.tensor("self").numel() != 0) check(call, p, kProbabilities);
 }
 
-void bernoulli_into(Call& call, const Portable& self, const OptionalGenerator& generator) {
-  draw_like(call, call.outputs[0].resize_(self.sizes()), self, generator);
+void poisson(StockCall& call) {
+  if (!call.device.is_cpu()) check(call, call.tensor("self"), kRates);
 }
 
-void bernoulli_with(Call& call, const Tensor& self, const Portable& p,
-                    const OptionalGenerator& generator) {
-  draw_like(call, self, p, generator);
-}
-
-void poisson(Call& call, const Tensor& self, const OptionalGenerator& generator) {
-  Sanitizer sanitizer(call, self, Raises::kLate);
-  sanitizer.run_stock<at::_ops::poisson>(sanitizer.elements(self, kRates), generator);
-}
-
-void multinomial(Call& call, const Tensor& self, const SampleCount& num_samples, bool replacement,
-                 const OptionalGenerator& generator) {
-  const int64_t samples = c10::SymInt(num_samples).expect_int();
-  if (call.device.is_cpu() || !can_sample(call, self, samples, replacement)) {
-    return call.leave_to_stock();
-  }
+void multinomial(StockCall& call) {
+  Tensor& weights = call.tensor("self");
+  const int64_t samples = call["num_samples"].toInt();
+  const bool replacement = call["replacement"].toBool();
+  if (call.device.is_cpu() || !can_sample(call, weights, samples, replacement)) return;
   const bool is_race = !replacement || samples == 1;  // which needs no sum
-  Sanitizer sanitizer(call, self, Raises::kAtTheCall);
-  const Tensor weights =
-      sanitizer.rows(self, weights_rule(is_race ? plans::kInfinity : largest_safe_sum(self)));
+  check(call, weights, weights_rule(is_race ? plans::kInfinity : largest_safe_sum(weights)));
   // Which type holds the clocks of narrower weights is left to stock.
-  if (is_race && self.element_size() >= 4 && call.outputs.form() == Form::kFunctional) {
-    return sanitizer.deliver(race(call, weights, samples, generator));
+  if (is_race && weights.element_size() >= 4 && call.outputs.form() == Form::kFunctional) {
+    call.results = {race(call, weights, samples, call["generator"].toOptional<at::Generator>())};
   }
-  sanitizer.run_stock<at::_ops::multinomial>(weights, num_samples, replacement, generator);
 }
 
-}  // namespace surefoot::backend::checked
+}  // namespace surefoot::backend::rules

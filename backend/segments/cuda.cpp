@@ -29,7 +29,7 @@ SegmentOperands operands_of(const NormTensors& norm, const Tensor& result) {
           .weight = affine_of(norm.weight, norm.x)};
 }
 
-// Also checks every id and row. Bad entries belong to no segment.
+// Also checks every id and row.
 Segments group(Call& call, const Membership& members, int32_t* starts) {
   Segments segments{.count = static_cast<int>(members.segments),
                     .entries = static_cast<int>(members.ids.numel()),
@@ -64,8 +64,8 @@ void map_rows(Call& call, RowMap map, const Membership& members, const SegmentOp
                                                floating_dtype(result), result.size(1)),
                               slot);
   }
-  // With no segments, every id is bad and every row NaN.
-  call.device.fill_bytes(operands.result, 0xFF, result.nbytes());
+  // With no segments, every id is bad and has no stand-in.
+  call.device.fill_bytes(operands.result, 0, result.nbytes());
   if (slot.flags != nullptr) {
     C10_CUDA_CHECK(
         kernels::check_indices(members.lists, slot, call.device.limits(), call.device.stream()));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/core/call.h"
+#include "kernels/faults/index_list.h"
 
 namespace surefoot::backend {
 

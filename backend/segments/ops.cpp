@@ -2,6 +2,7 @@
 
 #include <ATen/OpMathType.h>
 
+#include "backend/check/device_mix.h"
 #include "backend/check/gates.h"
 #include "backend/segments/devices.h"
 
@@ -27,20 +28,19 @@ void check_count(const Call& call, const char* name, int64_t count) {
                     ", but must be between 0 and ", kMaxCount);
 }
 
-void check_features(Call& call, const char* name, const Tensor& x) {
-  call.admit({call.name(), name}, x);
+void check_features(const Call& call, const char* name, const Tensor& x) {
+  require_storage({call.name(), name}, x);
   TORCH_CHECK_VALUE(x.dim() == 2, call.name(), ": ", name,
                     " must have shape [points, channels], but has ", x.sizes());
-  const std::optional<kernels::Dtype> dtype = dtype_of(x.scalar_type());
-  TORCH_CHECK_TYPE(dtype.has_value() && kernels::is_floating(*dtype), call.name(), ": ", name,
+  TORCH_CHECK_TYPE(floating_dtype_of(x).has_value(), call.name(), ": ", name,
                    " must be float16, bfloat16, float32 or float64, but is ", x.scalar_type());
   check_count(call, "the number of rows", x.size(0));
   check_count(call, "the number of channels", x.size(1));
 }
 
 Index local_ids(const Call& call, const char* name, const Tensor& ids) {
-  TORCH_CHECK_TYPE(ids.scalar_type() == at::kLong || ids.scalar_type() == at::kInt, call.name(),
-                   ": ", name, " must be int32 or int64, but is ", ids.scalar_type());
+  TORCH_CHECK_TYPE(is_integer_index(ids), call.name(), ": ", name,
+                   " must be int32 or int64, but is ", ids.scalar_type());
   TORCH_CHECK_VALUE(ids.dim() == 1, call.name(), ": ", name,
                     " must have one dimension, but has shape ", ids.sizes());
   check_count(call, "the number of ids", ids.size(0));
@@ -48,7 +48,7 @@ Index local_ids(const Call& call, const char* name, const Tensor& ids) {
 }
 
 // One id for each of `rows` rows. `x` is what a message says the op was applied to.
-Membership by_segment(Call& call, const Tensor& x, const Tensor& segment_ids, int64_t rows,
+Membership by_segment(CheckedCall& call, const Tensor& x, const Tensor& segment_ids, int64_t rows,
                       int64_t segments) {
   check_count(call, "num_segments", segments);
   const Index ids = local_ids(call, "segment_ids", segment_ids);
@@ -64,8 +64,8 @@ Membership by_segment(Call& call, const Tensor& x, const Tensor& segment_ids, in
 // Groups the pairs by output row, or for the gradient by input row.
 enum class GroupBy { kOutput, kInput };
 
-Membership by_pair(Call& call, const Tensor& x, GroupBy by, const Tensor& in_rows, int64_t num_in,
-                   const Tensor& out_rows, int64_t num_out) {
+Membership by_pair(CheckedCall& call, const Tensor& x, GroupBy by, const Tensor& in_rows,
+                   int64_t num_in, const Tensor& out_rows, int64_t num_out) {
   check_count(call, "num_in", num_in);
   check_count(call, "num_out", num_out);
   std::pair ids(local_ids(call, "out_rows", out_rows),
@@ -81,12 +81,12 @@ Membership by_pair(Call& call, const Tensor& x, GroupBy by, const Tensor& in_row
   return members;
 }
 
-void admit_beside_x(Call& call, const char* name, const Tensor& tensor) {
+void admit_beside_x(const Call& call, const char* name, const Tensor& tensor) {
   require_device({call.name(), name}, call.device.id(), tensor);
-  call.admit({call.name(), name}, tensor);
+  require_storage({call.name(), name}, tensor);
 }
 
-Tensor checked_affine(Call& call, const char* name, const std::optional<Tensor>& given,
+Tensor checked_affine(const Call& call, const char* name, const std::optional<Tensor>& given,
                       const Tensor& x) {
   if (!given.has_value() || !given->defined()) return {};
   const int64_t channels = x.size(1);
@@ -102,7 +102,7 @@ Tensor checked_affine(Call& call, const char* name, const std::optional<Tensor>&
 }
 
 // A tensor that a forward function returned, as kernels will read it.
-void check_saved(Call& call, const char* name, const Tensor& saved, at::IntArrayRef sizes,
+void check_saved(const Call& call, const char* name, const Tensor& saved, at::IntArrayRef sizes,
                  at::ScalarType dtype) {
   admit_beside_x(call, name, saved);
   TORCH_CHECK_VALUE(saved.sizes() == sizes && saved.scalar_type() == dtype &&
@@ -112,7 +112,7 @@ void check_saved(Call& call, const char* name, const Tensor& saved, at::IntArray
                     " of the forward pass, but is ", saved.scalar_type(), saved.sizes());
 }
 
-std::tuple<Tensor, Tensor> mean_of(Call& call, const Membership& members, const Tensor& x) {
+std::tuple<Tensor, Tensor> mean_of(CheckedCall& call, const Membership& members, const Tensor& x) {
   Tensor result = call.device.allocate({members.segments, x.size(1)}, x.scalar_type());
   Tensor starts = call.device.allocate({members.segments + 1}, at::kInt);
   device_of(call).mean(call, members, x, result, starts);
@@ -124,13 +124,13 @@ std::tuple<Tensor, Tensor> mean_of(Call& call, const Membership& members, const 
 
 std::tuple<Tensor, Tensor> segment_mean(const Tensor& x, const Tensor& segment_ids,
                                         int64_t num_segments) {
-  Call call(mean_op, Form::kFunctional, x.device());
+  CheckedCall call(mean_op, Form::kFunctional, x.device());
   check_features(call, "x", x);
   return mean_of(call, by_segment(call, x, segment_ids, x.size(0), num_segments), x);
 }
 
 Tensor segment_mean_backward(const Tensor& grad, const Tensor& segment_ids, const Tensor& starts) {
-  Call call(mean_backward_op, Form::kFunctional, grad.device());
+  CheckedCall call(mean_backward_op, Form::kFunctional, grad.device());
   check_features(call, "grad", grad);
   check_saved(call, "starts", starts, {grad.size(0) + 1}, at::kInt);
   const Membership members = by_segment(call, grad, segment_ids, segment_ids.numel(), grad.size(0));
@@ -142,7 +142,7 @@ Tensor segment_mean_backward(const Tensor& grad, const Tensor& segment_ids, cons
 
 std::tuple<Tensor, Tensor> sparse_avg_pool(const Tensor& x, const Tensor& in_rows,
                                            const Tensor& out_rows, int64_t num_out) {
-  Call call(pool_op, Form::kFunctional, x.device());
+  CheckedCall call(pool_op, Form::kFunctional, x.device());
   check_features(call, "x", x);
   return mean_of(call, by_pair(call, x, GroupBy::kOutput, in_rows, x.size(0), out_rows, num_out),
                  x);
@@ -150,7 +150,7 @@ std::tuple<Tensor, Tensor> sparse_avg_pool(const Tensor& x, const Tensor& in_row
 
 Tensor sparse_avg_pool_backward(const Tensor& grad, const Tensor& in_rows, const Tensor& out_rows,
                                 const Tensor& starts, int64_t num_in) {
-  Call call(pool_backward_op, Form::kFunctional, grad.device());
+  CheckedCall call(pool_backward_op, Form::kFunctional, grad.device());
   check_features(call, "grad", grad);
   check_saved(call, "starts", starts, {grad.size(0) + 1}, at::kInt);
   const Membership members =
@@ -166,7 +166,7 @@ std::tuple<Tensor, Tensor, Tensor> segment_instance_norm(const Tensor& x, const 
                                                          const std::optional<Tensor>& weight,
                                                          const std::optional<Tensor>& bias,
                                                          double eps) {
-  Call call(norm_op, Form::kFunctional, x.device());
+  CheckedCall call(norm_op, Form::kFunctional, x.device());
   check_features(call, "x", x);
   TORCH_CHECK_VALUE(eps >= 0, call.name(), ": eps is ", eps, ", but must be 0 or more");
   NormTensors norm{x, checked_affine(call, "weight", weight, x)};
@@ -185,7 +185,7 @@ std::tuple<Tensor, Tensor> segment_instance_norm_backward(const Tensor& grad, co
                                                           const Tensor& segment_ids,
                                                           const Tensor& mean, const Tensor& rstd,
                                                           const std::optional<Tensor>& weight) {
-  Call call(norm_backward_op, Form::kFunctional, x.device());
+  CheckedCall call(norm_backward_op, Form::kFunctional, x.device());
   check_features(call, "x", x);
   admit_beside_x(call, "grad", grad);
   TORCH_CHECK_VALUE(grad.sizes() == x.sizes() && grad.scalar_type() == x.scalar_type(), call.name(),

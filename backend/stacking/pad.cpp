@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "backend/check/checked_call.h"
 #include "backend/core/constant.h"
 #include "backend/stacking/join.h"
 #include "backend/stacking/mismatch.h"
@@ -90,10 +91,10 @@ void pad_sequence(Call& call, at::TensorList sequences, bool batch_first,
 
 Tensor pad_stack(at::TensorList tensors, const at::Scalar& fill) {
   const at::ScalarType dtype = check_pad_stack(tensors);
-  Call call(pad_stack_op, Form::kFunctional, tensors[0].device());
+  CheckedCall call(pad_stack_op, Form::kFunctional, tensors[0].device());
   std::vector<Tensor> inputs = tensors.vec();
   for (Tensor& input : inputs) {
-    call.admit({call.name(), "tensors"}, input);
+    require_storage({call.name(), "tensors"}, input);
     const at::ScalarType from = input.scalar_type();
     const bool can_join = call.device.is_cpu() ? from == dtype : kernel_converts(from, dtype);
     if (!can_join) input = input.to(dtype);

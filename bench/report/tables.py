@@ -18,7 +18,7 @@ Launches, waits, cost and DRAM are counted. The last two are multiples of the fl
 TIMED_KEY = "The spread is the widest interquartile range of the sides' device times."
 MARKS = """\
 **Bold** is behind stock. † Stock's own result differs from the one in float64 by more than one
-rounding, and ‡ `torch.compile`'s does. § Deferred mode is with `SUREFOOT_DEFER_ALL=1`."""
+rounding, and ‡ `torch.compile`'s does."""
 
 
 def each(record: Record, figure: Callable[[Figures], float], style: str, sides: int = 3) -> str:
@@ -32,11 +32,7 @@ def title(run: Run, record: Record) -> str:
     inexact = [
         mark for s, mark in marks.items() if s in record.sides and record.sides[s].is_inexact
     ]
-    return (
-        (f"**{name}**" if run.is_behind(record) else name)
-        + "".join(inexact)
-        + " §" * record.defers_all
-    )
+    return (f"**{name}**" if run.is_behind(record) else name) + "".join(inexact)
 
 
 def workload_row(run: Run, record: Record) -> dict[str, str]:

@@ -45,16 +45,13 @@ def tiny_multinomial(s: Shape) -> Problem:
         weights.nbytes,
         is_mixed=True,
         is_random=True,
-        defers_all=True,
     )
 
 
 @everyday
 def tiny_bce(s: Shape) -> Problem:
     inputs = torch.rand(4096), torch.rand(4096)
-    return Problem(
-        F.binary_cross_entropy, inputs, bytes_of(*inputs), is_mixed=True, defers_all=True
-    )
+    return Problem(F.binary_cross_entropy, inputs, bytes_of(*inputs), is_mixed=True)
 
 
 @workload

@@ -13,7 +13,7 @@ namespace surefoot::kernels {
 inline constexpr int kMaxIndexRank = 6;
 inline constexpr int kMaxIndexLists = 6;
 
-// What a bad or ignored entry resolves to.
+// What an entry that is skipped resolves to.
 inline constexpr int64_t kNoIndex = -1;
 
 enum class IndexType : uint8_t {
@@ -52,7 +52,8 @@ struct IndexList : EntryLayout {
   int64_t wrap = 0;     // added to a negative value: `bound`, or 0 to reject it
   int64_t ignored = 0;  // if `ignores`, a value that is neither used nor bad
   bool ignores = false;
-  bool ascending = false;  // bag offsets: the first is 0, and none is below its predecessor
+  bool bad_is_zero = false;  // a bad entry acts as 0. If not, it is skipped.
+  bool ascending = false;    // bag offsets: the first is 0, and none is below its predecessor
   IndexType type = IndexType::kInt64;
   uint8_t id = 0;  // its place among the call's lists
 
@@ -86,7 +87,8 @@ struct IndexList : EntryLayout {
   SUREFOOT_HOST_DEVICE int64_t resolve(int64_t raw, bool& bad) const {
     if (is_ignored(raw)) return kNoIndex;
     bad |= !in_range(raw);
-    return in_range(raw) ? raw + (raw < 0 ? wrap : 0) : kNoIndex;
+    if (!in_range(raw)) return bad_is_zero ? 0 : kNoIndex;
+    return raw + (raw < 0 ? wrap : 0);
   }
 
   // The checked loader for a kernel that walks the entries in order.

@@ -47,6 +47,7 @@ __device__ __forceinline__ bool claims_report(const FaultSlot& slot) {
 // fences order report, flag and process flag for the host.
 __device__ __forceinline__ void publish(const FaultReport& tally, const FaultSlot& slot) {
   *slot.report = tally;
+  slot.report->list = tally.list + slot.first_list;
   __threadfence_system();
   *static_cast<volatile uint32_t*>(&slot.report->raised) = 1;
   __threadfence_system();

@@ -32,13 +32,15 @@ struct FaultSlot {
   FaultReport* report = nullptr;
   uint32_t* process_flag = nullptr;  // shared by all slots, so that the host polls a single word
   bool has_report_pass = false;      // the lists are too long for one warp to read again
+  uint8_t first_list = 0;  // among the call's lists, the place of the one that a kernel numbers 0
 };
 
 // What must hold before a kernel writes to an output.
 enum class Gate : uint8_t {
-  kNone,         // nothing: it skips or poisons the elements of bad indices, and reports them
+  kNone,         // nothing: it uses a stand-in for each bad index, and reports it
   kSelfCheck,    // every block finds all of the (few) indices good
   kFailureFlag,  // no earlier kernel of the call has reported
+  kUndo,         // an earlier kernel has reported. Only a move takes this gate.
 };
 
 // A kernel's part in its call's check.

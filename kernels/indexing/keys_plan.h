@@ -11,8 +11,8 @@ inline constexpr uint32_t kNoRow = UINT32_MAX;
 // What goes with a key, as the row that it stands for.
 enum class KeyedRow : uint8_t { kDirectOffset, kLastIndex };
 
-// An item's key is its offset in the table. With a bad or ignored index, it is sort.no_key, and the
-// row is kNoRow.
+// An item's key is its offset in the table. With an index that is skipped, it is sort.no_key, and
+// the row is kNoRow.
 struct KeysPlan {
   Walk walk;
   SortPlan sort;

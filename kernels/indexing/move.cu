@@ -46,6 +46,7 @@ __device__ __forceinline__ Located<uint32_t, kRepeatsPerThread> spread(
 template <class Body>
 __device__ __forceinline__ void for_own_tiles(const MovePlan& plan, const KernelCheck& check,
                                               Body body) {
+  if (check.gate == Gate::kUndo && check.slot.flags->failed == 0) return;
   gated(check, plan.walk.lists, [&](bool& bad, auto is_open) {
     unsigned tile = blockIdx.x;
 #pragma unroll 1

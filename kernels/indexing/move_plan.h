@@ -30,8 +30,9 @@ struct MovePlan {
   Walk walk;
   std::byte* direct;
   std::byte* table;
-  Readable source;   // the storage that is read from
-  Pattern constant;  // what a read yields for a bad index, or a write stores if `direct` is null
+  Readable source;  // the storage that is read from
+  Pattern
+      constant;  // what a read yields from an empty table, or a write stores if `direct` is null
   MoveDirection direction;
   int word_bytes;               // divides every address, stride and length here
   int64_t realigned_run_bytes;  // if not 0, an item is a 16-byte vector of a run, and not a word

@@ -1,7 +1,6 @@
 // LossSums are taken within each block and then over the blocks, in a fixed order, with no atomics.
 
 #include <cub/block/block_reduce.cuh>
-#include <cuda/std/limits>
 
 #include "kernels/common/dtype.cuh"
 #include "kernels/indexing/launch.h"
@@ -14,9 +13,10 @@ template <class Acc>
 struct LossSums {
   Acc loss;
   Acc weight;
+  Acc bad_labels;
 
   __device__ LossSums operator+(const LossSums& other) const {
-    return {loss + other.loss, weight + other.weight};
+    return {loss + other.loss, weight + other.weight, bad_labels + other.bad_labels};
   }
 };
 
@@ -53,7 +53,9 @@ __device__ __forceinline__ LossSums<Acc> block_sum(LossSums<Acc> sums) {
 
 template <class T>
 __device__ __forceinline__ void store_result(const Loss& loss, LossSums<Accumulator<T>> sums) {
+  // A mean of nothing is NaN, as in stock, unless bad labels are among those that were left out.
   const bool is_mean = loss.reduction == LossReduction::kMean;
+  if (is_mean && sums.weight == 0 && sums.bad_labels != 0) sums.weight = 1;
   element<T>(loss.direct) = static_cast<T>(is_mean ? sums.loss / sums.weight : sums.loss);
   element<T>(loss.total_weight) = static_cast<T>(sums.weight);
 }
@@ -69,10 +71,10 @@ __global__ __launch_bounds__(kLossThreads,
     const bool reduces = loss.reduction != LossReduction::kNone;
     LossSums<Acc> sums{};
     for_each_label<T>(loss, bad, [&](const auto& at, Acc weight, bool is_bad) {
-      Acc value = is_bad ? ::cuda::std::numeric_limits<Acc>::quiet_NaN() : 0;
+      Acc value = 0;
       if (at.usable[0]) value = -weight * static_cast<Acc>(element<T>(loss.table, at.table[0]));
       if (!reduces) element<T>(loss.direct, at.direct[0]) = static_cast<T>(value);
-      sums = sums + LossSums<Acc>{value, weight};
+      sums = sums + LossSums<Acc>{value, weight, static_cast<Acc>(is_bad)};
     });
     if (reduces) sums = block_sum(sums);
     if (threadIdx.x != 0) return;

@@ -45,9 +45,9 @@ struct LossForward {
   Loss loss;
   double* partials = nullptr;  // scratch
 
-  // Two accumulators for each block, if there are several and they reduce.
+  // Three accumulators for each block, if there are several and they reduce.
   int64_t num_partials() const {
-    return loss.reduction != LossReduction::kNone && loss.grid.blocks > 1 ? 2 * loss.grid.blocks
+    return loss.reduction != LossReduction::kNone && loss.grid.blocks > 1 ? 3 * loss.grid.blocks
                                                                           : 0;
   }
 };

@@ -11,7 +11,7 @@ namespace surefoot::kernels::indexing {
 
 struct UnflattenPlan {
   IndexList flat;    // contiguous
-  int64_t* offsets;  // in elements; kNoIndex for a bad index
+  int64_t* offsets;  // in elements; kNoIndex for an entry that is skipped
   int rank = 0;      // innermost first
   FastDivisor sizes[IndexedSpace::kMaxAxes];
   int64_t strides[IndexedSpace::kMaxAxes] = {};

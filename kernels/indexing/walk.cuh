@@ -54,9 +54,10 @@ __device__ __forceinline__ void apply_list(const Walk& walk, int k, const Offset
     const bool ignored = kIgnored == Ignored::kPossible && list.is_ignored(raw[i]);
     const bool in_range = list.in_range(raw[i]);
     bad |= !in_range && !ignored;
-    at.usable[i] &= in_range && !ignored;
-    const Offset index =
+    at.usable[i] &= (in_range || list.bad_is_zero) && !ignored;
+    const Offset wrapped =
         static_cast<Offset>(raw[i]) + (raw[i] < 0 ? static_cast<Offset>(list.wrap) : 0);
+    const Offset index = in_range ? wrapped : 0;
     at.table[i] += uint64_t{index} * static_cast<Offset>(walk.steps[k]);
     at.index[i] = index;
   }

@@ -21,6 +21,7 @@ template <class T>
 struct Interval {
   T lowest{};
   T highest{};
+  T stand_in{};  // what a copy has in place of an element that is outside
 
   SUREFOOT_HOST_DEVICE bool holds(T value) const { return value >= lowest && value <= highest; }
 };
@@ -29,12 +30,16 @@ struct Interval {
 struct ElementRule {
   Interval<double> reals;
   Interval<int64_t> integers;
+  bool ignores = false;
+  int64_t ignored = 0;  // if `ignores`, an integer that is good wherever it lies
 
   SUREFOOT_HOST_DEVICE bool holds(double value) const { return reals.holds(value); }
-  SUREFOOT_HOST_DEVICE bool holds(int64_t value) const { return integers.holds(value); }
+  SUREFOOT_HOST_DEVICE bool holds(int64_t value) const {
+    return integers.holds(value) || (ignores && value == ignored);
+  }
 };
 
-// A tensor whose elements are good or bad each by itself. The copy has 0 for a bad one.
+// A tensor whose elements are good or bad each by itself.
 struct Elements {
   const std::byte* data = nullptr;
   std::byte* copy = nullptr;  // dense, in the order of `walk`
@@ -70,7 +75,8 @@ struct CheckElements {
 struct RowRule {
   ElementRule elements;
   bool ascends = false;
-  bool spans = false;  // it starts at the lowest integer of `elements`, and ends at the highest
+  bool starts_at_lowest = false;  // of the integers of `elements`
+  bool ends_at_highest = false;
   Interval<double> sum{-kInfinity, kInfinity};
   // The row that stands in for a bad one.
   int64_t first_stand_in = 0;
@@ -80,8 +86,8 @@ struct RowRule {
   SUREFOOT_HOST_DEVICE bool admits(int64_t value, int64_t previous, int64_t column,
                                    int64_t length) const {
     if (ascends && value < previous) return false;
-    if (spans && column == 0 && value != elements.integers.lowest) return false;
-    if (spans && column == length - 1 && value != elements.integers.highest) return false;
+    if (starts_at_lowest && column == 0 && value != elements.integers.lowest) return false;
+    if (ends_at_highest && column == length - 1 && value != elements.integers.highest) return false;
     return elements.holds(value);
   }
 };
@@ -118,7 +124,7 @@ struct CheckRows {
 };
 
 // Binary cross entropy, element by element. It is as cheap as a copy of its arguments would be.
-// `losses` is dense in the order of both walks, and has NaN where a rule is broken.
+// `losses` is dense in the order of both walks.
 struct BinaryLosses {
   Dtype dtype = Dtype::kFloat;
   Elements operands[2];  // the input and the target

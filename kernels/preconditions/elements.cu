@@ -1,7 +1,5 @@
 // Rules about single elements. A thread takes every (grid size)th entry of a walk.
 
-#include <math_constants.h>
-
 #include "kernels/preconditions/launch.h"
 #include "kernels/preconditions/values.cuh"
 
@@ -54,7 +52,8 @@ __global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void check_elem
       if (position >= operand.walk.entries) break;
       if (!operand.rule.holds(widened(values[i])) && plan.columns.includes(position)) {
         bad = true;
-        values[i] = narrowed<T>(0);
+        values[i] = kIsFloating<T> ? narrowed<T>(operand.rule.reals.stand_in)
+                                   : narrowed<T>(operand.rule.integers.stand_in);
       }
       if (copy != nullptr) copy[position] = values[i];
     }
@@ -67,7 +66,8 @@ __global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void check_elem
 // For ends that are exact in `Real`. Most cards compare doubles slowly.
 template <class Real>
 __device__ __forceinline__ Interval<Real> interval_of(const ElementRule& rule) {
-  return {static_cast<Real>(rule.reals.lowest), static_cast<Real>(rule.reals.highest)};
+  return {static_cast<Real>(rule.reals.lowest), static_cast<Real>(rule.reals.highest),
+          static_cast<Real>(rule.reals.stand_in)};
 }
 
 // Each logarithm is at least -100, as torch.nn.BCELoss documents.
@@ -98,10 +98,10 @@ __global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void binary_los
       if (position >= input.walk.entries) break;
       const auto x = static_cast<Real>(inputs[i]);
       const auto y = static_cast<Real>(targets[i]);
-      const bool good = good_inputs.holds(x) && good_targets.holds(y);
-      bad |= !good;
-      const Real loss = binary_loss(x, y);
-      reinterpret_cast<T*>(plan.losses)[position] = static_cast<T>(good ? loss : CUDART_NAN_F);
+      bad |= !good_inputs.holds(x) || !good_targets.holds(y);
+      reinterpret_cast<T*>(plan.losses)[position] =
+          static_cast<T>(binary_loss(good_inputs.holds(x) ? x : good_inputs.stand_in,
+                                     good_targets.holds(y) ? y : good_targets.stand_in));
     }
   }
   report_values_if(bad, 2, slot, [&](Tally& tally, int lane) {

@@ -23,8 +23,8 @@ __device__ __forceinline__ auto widened(T value) {
   return static_cast<Wide>(static_cast<Accumulator<T>>(value));
 }
 
-template <class T>
-__device__ __forceinline__ T narrowed(int64_t value) {
+template <class T, class Wide>
+__device__ __forceinline__ T narrowed(Wide value) {
   return static_cast<T>(static_cast<Accumulator<T>>(value));
 }
 

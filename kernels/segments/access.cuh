@@ -6,8 +6,8 @@
 
 namespace surefoot::kernels::segments {
 
-// Entries `first`, `first + step` and so on of a one-dimensional list, each resolved to an index or
-// to kNoIndex. Positions past the end repeat the last entry, which also serves a broadcast list.
+// Entries `first`, `first + step` and so on of a one-dimensional list, each resolved to an index.
+// Positions past the end repeat the last entry, which also serves a broadcast list.
 template <int kCount>
 __device__ __forceinline__ void load_ids(const IndexList& list, int first, int step,
                                          int (&ids)[kCount], bool& bad) {

@@ -9,7 +9,7 @@ namespace {
 
 // A map loads a batch of rows when it is constructed, and then gives the result for each. It keeps
 // what it needs of the segment that was last selected, which is usually the next row's too. The
-// rows and the ids that it is given are all valid, and `poison` is 1, or NaN in place of a bad id.
+// rows and the ids that it is given are all valid.
 
 template <class Group>
 class MeanGradient {
@@ -22,8 +22,8 @@ class MeanGradient {
       : grad_(group.load(operands.grad, ids)) {}
 
   __device__ __forceinline__ void select(const SegmentOperands& operands, const Group& /*group*/,
-                                         int id, Value poison) {
-    share_ = poison / segment_size(operands.forward_starts, id);
+                                         int id) {
+    share_ = Value{1} / segment_size(operands.forward_starts, id);
   }
 
   __device__ __forceinline__ typename Group::Sum operator()(int row) const {
@@ -51,11 +51,11 @@ class Normalize {
         bias_(group.load_affine(operands.bias, 0)) {}
 
   __device__ __forceinline__ void select(const SegmentOperands& operands, const Group& group,
-                                         int id, Value poison) {
+                                         int id) {
     mean_ = group.load_statistic(operands.mean, id);
     scale_ = group.load_statistic(operands.rstd, id);
 #pragma unroll
-    for (int i = 0; i < Group::kVectorSize; ++i) scale_.elements[i] *= weight_.elements[i] * poison;
+    for (int i = 0; i < Group::kVectorSize; ++i) scale_.elements[i] *= weight_.elements[i];
   }
 
   __device__ __forceinline__ Sum operator()(int row) const {
@@ -90,8 +90,8 @@ class NormalizeGradient {
         weight_(group.load_affine(operands.weight, 1)) {}
 
   __device__ __forceinline__ void select(const SegmentOperands& operands, const Group& group,
-                                         int id, Value poison) {
-    const Value share = poison / segment_size(operands.forward_starts, id);
+                                         int id) {
+    const Value share = Value{1} / segment_size(operands.forward_starts, id);
     scale_ = group.load_statistic(operands.rstd, id);
     slope_ = group.load_statistic(operands.grad_sums, 2 * int64_t{id});
 #pragma unroll
@@ -121,7 +121,7 @@ class NormalizeGradient {
   Sum weight_, mean_, mean_grad_, slope_, scale_;
 };
 
-// A block takes consecutive rows, and its members take them in turn. A row with a bad id is NaN.
+// A block takes consecutive rows, and its members take them in turn.
 template <class Group, template <class> class Map>
 __global__ void __launch_bounds__(
     kTeamThreads, (segment_blocks<Group, !std::is_same_v<Map<Group>, MeanGradient<Group>>>()))
@@ -137,20 +137,14 @@ __global__ void __launch_bounds__(
   int ids[kBatch];
   load_ids(plan.ids, first, members, ids, bad);
   int rows[kBatch];
-  int valid_ids[kBatch];
 #pragma unroll
-  for (int i = 0; i < kBatch; ++i) {
-    rows[i] = min(first + i * members, plan.rows - 1);
-    valid_ids[i] = max(ids[i], 0);
-  }
+  for (int i = 0; i < kBatch; ++i) rows[i] = min(first + i * members, plan.rows - 1);
 
-  Map<Group> map(plan.operands, group, rows, valid_ids);
+  Map<Group> map(plan.operands, group, rows, ids);
 #pragma unroll
   for (int i = 0; i < kBatch; ++i) {
     if (first + i * members >= plan.rows) break;
-    if (i == 0 || ids[i] != ids[i - 1]) {
-      map.select(plan.operands, group, valid_ids[i], ids[i] == kNoIndex ? NAN : 1);
-    }
+    if (i == 0 || ids[i] != ids[i - 1]) map.select(plan.operands, group, ids[i]);
     group.store(plan.operands.result, first + i * members, map(i));
   }
   report_if(bad, &plan.ids, 1, slot);

@@ -11,7 +11,7 @@ from . import _library  # noqa: F401  (next: on a torch that it does not serve, 
 # isort: split
 from . import nn
 from ._check_index import check_index
-from ._faults import BoundsError, DeviceMixWarning, check
+from ._faults import BoundsError, DeviceMixWarning, Error, check
 from ._library import library_path, stats
 from ._padding import Collate, pad_stack
 from ._segments import segment_instance_norm, segment_mean, sparse_avg_pool
@@ -21,6 +21,7 @@ __all__ = [
     "BoundsError",
     "Collate",
     "DeviceMixWarning",
+    "Error",
     "check",
     "check_index",
     "disable",

@@ -10,42 +10,25 @@ from types import FrameType
 
 import torch
 
+import _surefoot
+
 from ._library import ops
 from ._modules import running_module
 from ._samples import where_found
-from ._torch_internals import untraced
+from ._torch_internals import call_after_backward, untraced
 
+BoundsError, Error = _surefoot.AnyBoundsError, _surefoot.Error
 
-class BoundsError(IndexError, RuntimeError):
-    """An index was out of bounds. Nothing was written, and CUDA is still usable.
-
-    Stock PyTorch raises either base class, depending on the op, so this is both.
-    """
-
-    __module__ = "surefoot"
-
-    op: str
-    """The op that was given the index, such as "aten::index"."""
-    value: int
-    """The first bad index."""
-    size: int
-    """The size that it was checked against."""
-    dim: int
-    """The dimension that was indexed."""
-    position: tuple[int, ...]
-    """Where `value` stands in the index tensor."""
-
-
-class _WithoutIndexError(type):
-    def mro(cls) -> list[type]:
-        return [base for base in super().mro() if base not in (IndexError, LookupError)]
-
-
-class SampleBoundsError(BoundsError, metaclass=_WithoutIndexError):
-    """A `BoundsError` and a `RuntimeError`, but no `IndexError`.
-
-    Python takes an `IndexError` from `__getitem__` for the end of the sequence.
-    """
+# Python's logging and a trial of `surefoot compare` swallow errors. The compiler reports them as
+# its own, and its graph trees cannot go on after one.
+_CARELESS_FILES = [
+    "/logging/__init__.py",
+    "/surefoot/_compare/trial.py",
+    "/torch/_dynamo/convert_frame.py",
+    "/torch/_inductor/compile_fx.py",
+    "/torch/_inductor/cudagraph_trees.py",
+    "/torch/_inductor/runtime/triton_heuristics.py",
+]
 
 
 class DeviceMixWarning(UserWarning):
@@ -76,19 +59,20 @@ def _is_fetching_item(frame: FrameType) -> bool:
     )
 
 
-def _error_type(is_plain: bool, is_index_error_in_stock: bool) -> type[RuntimeError]:
-    if is_plain:  # it is about no index, or is late and could surface in any __getitem__
-        return RuntimeError
-    if is_index_error_in_stock:
+def _error_type(is_bounds_error: bool, is_late: bool, is_index_error_in_stock: bool) -> type[Error]:
+    """Python takes an `IndexError` from a `__getitem__` for the end of the sequence."""
+    if not is_bounds_error:
+        return Error
+    callers = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    if is_late or (not is_index_error_in_stock and any(map(_is_fetching_item, callers))):
         return BoundsError
-    callers = traceback.walk_stack(sys._getframe(1))
-    in_item = any(_is_fetching_item(frame) for frame, _ in callers)
-    return SampleBoundsError if in_item else BoundsError
+    return _surefoot.BoundsError
 
 
 def _raise(
     message: str,
-    is_plain: bool,
+    is_bounds_error: bool,
+    is_late: bool,
     is_index_error_in_stock: bool,
     op: str,
     value: float,
@@ -99,7 +83,7 @@ def _raise(
     __tracebackhide__ = True
     if isinstance(value, int):
         message = "\n  ".join([message, *where_found(value, size, tuple(position))])
-    error = _error_type(is_plain, is_index_error_in_stock)(message)
+    error = _error_type(is_bounds_error, is_late, is_index_error_in_stock)(message)
     vars(error).update(op=op, value=value, size=size, dim=dim, position=tuple(position))
     try:
         raise error
@@ -111,11 +95,16 @@ def _warn(message: str, file: str, line: int) -> None:
     warnings.warn_explicit(message, DeviceMixWarning, file or "<unknown>", line)
 
 
+def _on_pass(number: int) -> None:
+    call_after_backward(ops._end_backward, number)
+
+
 _callbacks = torch.library.Library("surefoot", "FRAGMENT")
-for _callback in _raise, _warn:
+for _callback in _raise, _warn, _on_pass:
     _callbacks.impl(_callback.__name__, _callback, "CompositeExplicitAutograd")
 _callbacks.impl("_running_module", running_module, "CompositeExplicitAutograd")
 ops._attach(
     [os.path.dirname(file) + os.sep for file in (torch.__file__, __file__)],
     sysconfig.get_path("stdlib") + os.sep,
+    _CARELESS_FILES,
 )

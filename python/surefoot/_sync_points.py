@@ -1,11 +1,11 @@
-"""Whatever makes state last first waits for the pending checks.
+"""A backward pass, an optimizer's step and a save first wait for the pending checks.
 
 These hooks go in when a check can first be pending: as deferred mode begins, or at the capture of a
 check. They stay, since a fault can outlive its mode, and do nothing while no check is pending.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -20,7 +20,6 @@ from ._torch_internals import (
     DEVICE_WAITS,
     SAVE_ENTRY,
     SAVE_WRITERS,
-    BatchNorm,
     call_unseen,
     is_tracing,
     untraced,
@@ -60,11 +59,10 @@ def _polling_after(stock: _Function) -> _Function:
 
 
 def _checked_backward(stock: _Function) -> _Function:
-    def wrapper(roots: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
         if not is_tracing():
-            tensors = [root for root in roots if isinstance(root, torch.Tensor)]
-            call_unseen(ops._begin_backward, tensors)
-        return stock(roots, *args, **kwargs)
+            call_unseen(ops._begin_backward)
+        return stock(*args, **kwargs)
 
     return wrapper
 
@@ -98,13 +96,6 @@ def _before_step(
     if len(args) > 1:  # the first is the optimizer
         return (args[0], _checked_closure(args[1]), *args[2:]), kwargs
     return None
-
-
-def _call_batch_norm(self: BatchNorm, *args: Any, **kwargs: Any) -> Any:
-    """The layer counts the batch before it reaches the op, which has a wait of its own."""
-    if self.training and self.track_running_stats and not torch.compiler.is_compiling():
-        call_unseen(ops._wait_for_own)
-    return super(BatchNorm, self).__call__(*args, **kwargs)
 
 
 def _tracking_capture(stock: _Function) -> _Function:
@@ -146,8 +137,6 @@ def install() -> None:
         stock = getattr(owner, name)
         setattr(owner, name, wraps(stock, ["__name__", "__doc__"])(wrap(stock)))
     register_optimizer_step_pre_hook(_before_step)
-    # Not `forward`, whose source TorchScript compiles.
-    BatchNorm.__call__ = _call_batch_norm  # type: ignore[method-assign]
     _endings.watch_cells()
 
 

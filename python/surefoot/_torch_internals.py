@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Container, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -14,7 +14,6 @@ from torch._ops import OpOverload as Overload
 from torch._utils import ExceptionWrapper, KeyErrorMessage
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
-from torch.nn.modules.batchnorm import _BatchNorm as BatchNorm
 from torch.utils.data._utils.fetch import _IterableDatasetFetcher as IterableFetcher
 from torch.utils.data._utils.fetch import _MapDatasetFetcher as MapFetcher
 from torch.utils.data.dataloader import _BaseDataLoaderIter as LoaderIterator
@@ -29,7 +28,6 @@ __all__ = [
     "SAVE_ENTRY",
     "SAVE_WRITERS",
     "TORCH_VERSION",
-    "BatchNorm",
     "DisableTorchFunction",
     "ExceptionWrapper",
     "IterableFetcher",
@@ -39,6 +37,7 @@ __all__ = [
     "Overload",
     "add_lambda_guard",
     "awaited_batches",
+    "call_after_backward",
     "call_unseen",
     "dispatcher_entries",
     "is_tracing",
@@ -76,6 +75,12 @@ _PLAIN_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 def call_unseen(op: torch._ops.OpOverloadPacket, *arguments: Any) -> Any:
     """Calls one of the ops that control Surefoot, out of sight of every mode and tracer."""
     return op.default.redispatch(_PLAIN_KEYS, *arguments)
+
+
+def call_after_backward(op: torch._ops.OpOverloadPacket, *arguments: Any) -> None:
+    """The same, at the end of the backward pass that is running. Its error is that of the pass."""
+    engine = torch.autograd.Variable._execution_engine
+    engine.queue_callback(partial(op.default.redispatch, _PLAIN_KEYS, *arguments))
 
 
 @untraced

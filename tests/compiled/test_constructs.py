@@ -1,5 +1,7 @@
 """Each way of indexing, compiled: right on good indices, and eager's error on a bad one."""
 
+from contextlib import suppress
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -45,6 +47,7 @@ WRITES = {
     "scatter_reduce_": lambda x, i: x.scatter_reduce_(1, i[None], x[1:] * 2, "amax"),
     "mean": lambda x, i: x.scatter_reduce_(1, i[None], x[1:] * 2, "mean", include_self=False),
 }
+RIVALS = "max_unpool", "scatter"
 GOOD, BAD = [3, 0, 5, 1], [3, 0, SIZE, 1]
 
 
@@ -52,8 +55,15 @@ def facts(function, *arguments, mode="strict"):
     with pytest.raises(RuntimeError) as caught, surefoot_simulator.lazy(), surefoot.guard(mode):
         function(*arguments)
     error = caught.value
-    assert isinstance(error, surefoot.BoundsError) == (mode == "strict")
+    assert isinstance(error, surefoot.BoundsError)
+    assert isinstance(error, IndexError) == (mode == "strict")
     return error.value, error.size, error.position, str(error).split("called at ")[1].split()[0]
+
+
+def until_raised(function, *arguments):
+    with pytest.raises(surefoot.Error), surefoot_simulator.lazy(), surefoot.guard("deferred"):
+        result = function(*arguments)
+    return result
 
 
 @pytest.mark.parametrize("is_training", [False, True], ids=["inference", "training"])
@@ -73,6 +83,17 @@ def test_a_read(name, is_training):
             actual = facts(compiled, x, bad, mode=mode)
             assert actual[:3] == expected[:3]
             assert actual[3] == f"{expected[3].split(':')[0]}:{eager.__code__.co_firstlineno}"
+        late = [
+            until_raised(each, x, bad)
+            for each in (compiled, READS["index"] if name == "cond" else eager)
+        ]
+    same = torch.tensor([3, 0, -100 if "loss" in name else 0, 1]).cuda()
+    expected = eager(x, same)
+    if name == "one_hot":
+        expected[2] = 0
+    if name in RIVALS:  # which of two values for one element stays is open
+        late, expected = [each[..., 1:] for each in late], expected[..., 1:]
+    torch.testing.assert_close(late, [expected] * 2)
 
 
 @pytest.mark.parametrize("name", WRITES)
@@ -89,14 +110,6 @@ def test_a_write_is_all_or_nothing(name):
         target = before.clone()
         assert facts(compiled, target, bad, mode=mode) == facts(eager, before.clone(), bad)
         assert torch.equal(target, before)
-
-
-def test_a_deferred_read_spoils_only_its_own_rows():
-    x, compiled = torch.randn(SIZE, SIZE).cuda(), torch.compile(lambda x, i: x[i] + 1)
-    with pytest.raises(RuntimeError, match="index 6"), surefoot.guard("deferred"):
-        rows = compiled(x, torch.tensor(BAD).cuda())
-    assert rows[2].isnan().all()
-    assert torch.equal(rows[[0, 1, 3]], x[[3, 0, 1]] + 1)
 
 
 @pytest.mark.parametrize("mode", ["strict", "deferred"])
@@ -122,6 +135,34 @@ def test_a_probability_outside_its_range(mode):
         surefoot.guard(mode),
     ):
         compiled(p * 3, y)
+    expected = F.binary_cross_entropy(torch.tensor([0.75, 0.5]).cuda(), y)
+    torch.testing.assert_close(until_raised(compiled, p * 3, y), expected)
+
+
+@pytest.mark.parametrize("name", ["weighted loss", "smoothed loss", "loss of an image"])
+def test_a_mean_of_only_bad_labels_is_0_and_has_no_gradient(name):
+    x, bad = torch.randn(SIZE, SIZE).cuda().requires_grad_(), torch.full([4], SIZE).cuda()
+    for function in torch.compile(READS[name], fullgraph=True), READS[name]:
+        with surefoot.guard("deferred"):
+            function(x, bad * 0).backward()
+        loss = until_raised(function, x, bad)
+        with suppress(surefoot.BoundsError), surefoot_simulator.lazy(), surefoot.guard("deferred"):
+            (gradient,) = torch.autograd.grad(loss, x)
+        assert loss.item() == 0 and not gradient.any()
+
+
+@pytest.mark.parametrize("padding", [None, 0])
+def test_the_gradient_of_a_bad_token_goes_to_row_0_unless_that_is_the_padding(padding):
+    x, bad = torch.randn(SIZE, 2).cuda().requires_grad_(), torch.tensor([1, SIZE]).cuda()
+
+    def lookup(x, i):
+        return F.embedding(i, x, padding).sum()
+
+    for function in torch.compile(lookup, fullgraph=True), lookup:
+        loss = until_raised(function, x, bad)
+        with suppress(surefoot.BoundsError), surefoot_simulator.lazy(), surefoot.guard("deferred"):
+            (gradient,) = torch.autograd.grad(loss, x)
+        assert gradient[:, 0].tolist() == [padding is None, 1, 0, 0, 0, 0]
 
 
 @pytest.mark.parametrize("mode", ["strict", "deferred"])

@@ -1,5 +1,7 @@
 """How the checks get into the compiler, and stay out of it."""
 
+import copy
+
 import pytest
 import torch
 import torch._inductor.compile_fx
@@ -84,7 +86,7 @@ def test_a_pending_fault_is_no_failure_of_the_compiler():
     ):
         table[bad]
         result = compiled(table)
-    assert type(caught.value) is RuntimeError
+    assert type(caught.value) is surefoot.BoundsError
     torch.testing.assert_close(result, table.sum(0) * 3)
 
 
@@ -117,14 +119,15 @@ def test_overflowing_a_llamas_static_cache_leaves_it_as_it_was(mode):
 
 
 @pytest.mark.parametrize("lookup_is_compiled", [True, False])
-def test_a_deferred_fault_reaches_no_running_statistics(lookup_is_compiled):
+def test_a_norm_takes_a_bad_batch_as_one_with_entry_0(lookup_is_compiled):
     table, norm = torch.nn.Embedding(4, 3).cuda(), torch.nn.BatchNorm1d(3).cuda()
     model = torch.nn.Sequential(table, norm if lookup_is_compiled else torch.compile(norm))
     model = torch.compile(model, fullgraph=True) if lookup_is_compiled else model
     good, bad = torch.tensor([[0, 1], [1, 4]]).cuda()
     with surefoot.guard("deferred"):
         model(good).sum().backward()
-    before = [buffer.clone() for buffer in norm.buffers()]
+    twin = copy.deepcopy(norm)
+    twin(table(bad % 4))
     assert norm.running_mean.all() and norm.num_batches_tracked == 1
     with (
         pytest.raises(RuntimeError, match="index 4"),
@@ -132,7 +135,7 @@ def test_a_deferred_fault_reaches_no_running_statistics(lookup_is_compiled):
         surefoot.guard("deferred"),
     ):
         model(bad).sum().backward()
-    assert all(map(torch.equal, norm.buffers(), before))
+    torch.testing.assert_close(norm.state_dict(), twin.state_dict())
 
 
 @pytest.mark.parametrize("is_inside", [False, True], ids=["around", "inside"])

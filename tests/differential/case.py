@@ -75,6 +75,9 @@ class Case:
         if self.may_alias:
             draw.favoured_dtypes = [torch.int64, torch.bool]  # so that it may be with an index
         self.arguments, self.outs = [], []
+        self.chance_of_fault = 0.06
+        self.late_arguments = self.late_results = None  # with the stand-in for a bad index
+        self.has_checked_stand_in = False
 
     def __str__(self):
         def describe(tensor):
@@ -107,7 +110,7 @@ class Case:
             expected = self.reference()
 
         mirrors = Mirrors(lambda tensor: self.mirror(tensor, arenas, reach))
-        bad = self.spoil_an_index() if draw.chance(0.06) else None
+        bad = self.spoil_an_index() if draw.chance(self.chance_of_fault) else None
         mapped(mirrors, [self.arguments, self.outs])  # copies them, on the default stream
         stream = on_side_stream() if self.on_side_stream else nullcontext()
         with surefoot_simulator.shuffled(self.shuffle), stream:
@@ -124,14 +127,14 @@ class Case:
         if arenas is None and not self.written:
             self.check_strides(results)
 
-    def reference(self):
+    def reference(self, is_late=False):
         def copy(tensor):
             tensor = tensor.clone(memory_format=torch.contiguous_format)
             return tensor if self.row.moves_only else widened(tensor)
 
         arguments = mapped(copy, self.arguments, lambda marked: copy(marked.tensor))
-        if self.row.reference:
-            return as_list(self.row.reference(*arguments))
+        if reference := (is_late and self.row.late_reference) or self.row.reference:
+            return as_list(reference(*arguments))
         return as_list(self.call(self.row.overloads[0], arguments))
 
     def call(self, op, arguments, outs=()):
@@ -188,7 +191,12 @@ class Case:
         if not index.numel():
             return None
         value = self.draw.choice([bound, -bound - 2, torch.iinfo(index.dtype).max])
-        index[tuple(map(self.draw.randrange, index.shape))] = value
+        place = tuple(map(self.draw.randrange, index.shape))
+        index[place] = self.row.stand_in(*self.arguments)
+        if not self.written:
+            self.late_results = self.reference(is_late=True)
+            self.late_arguments = mapped(torch.clone, self.arguments)
+        index[place] = value
         return value
 
     def mirror(self, tensor, arenas, reach):
@@ -212,11 +220,23 @@ class Case:
         with determinism(self.deterministic), surefoot.guard(self.mode):
             return as_list(self.call(self.op, *mapped(mirrors, [self.arguments, self.outs])))
 
-    def check_refusal(self, mirrors, bad):
-        with pytest.raises(RuntimeError) as caught:
-            self.call_surefoot(mirrors)
-        assert getattr(caught.value, "value", None) == bad, f"not about {bad}: {caught.value}"
+    def check_refusal(self, mirrors, bad, checks_values=True):
+        """Nothing is written, and what a call returns before its error is that of the stand-in."""
+        operands, results = mapped(mirrors, [self.arguments, self.outs]), None
+        with (
+            pytest.raises(surefoot.BoundsError) as caught,
+            surefoot_simulator.lazy(gpu_seconds=0.005),
+            determinism(self.deterministic),
+            surefoot.guard(self.mode),
+        ):
+            results = as_list(self.call(self.op, *operands))
+        assert caught.value.value == bad, f"not about {bad}: {caught.value}"
+        assert results is None or self.mode == "deferred"
         mirrors.read_back()
+        self.has_checked_stand_in = results is not None
+        if results and not self.written and checks_values:
+            self.arguments = self.late_arguments
+            self.compare(list(map(to_cpu, results)), self.late_results)
 
     def check_stock_refuses_too(self, mirrors, error):
         mirrors.read_back()
@@ -226,7 +246,9 @@ class Case:
     def check_results(self, mirrors, results, expected):
         for given, result in zip(self.written, results, strict=False):
             assert result is mirrors(given), "the result is not the tensor that was given"
-        actual = mirrors.read_back(self.written) or list(map(to_cpu, results))
+        self.compare(mirrors.read_back(self.written) or list(map(to_cpu, results)), expected)
+
+    def compare(self, actual, expected):
         for ours, exact in zip(actual, expected, strict=True):
             assert (ours.shape, ours.dtype) == (exact.shape, self.dtype_of(exact)), (
                 f"{ours.dtype}{list(ours.shape)}, not {self.dtype_of(exact)}{list(exact.shape)}"

@@ -128,5 +128,10 @@ class Draw(random.Random):
         self.indices.append((index, bound))
         return index
 
+    def as_index(self, tensor, bound):
+        index = self.exactly(tensor)
+        self.indices.append((index, bound))
+        return index
+
     def mask(self, shape):
         return self.like(torch.rand(shape) < self.choice([0, 0.05, 0.5, 0.5, 0.9, 1]))

@@ -30,6 +30,10 @@ class Row:
     # For writes that may race: from a tensor that numbers the target's elements and the other
     # arguments, to the number that each value is written to, and the values.
     rivals: Callable | None = None
+    # From the arguments, what a bad index acts as until its error is raised.
+    stand_in: Callable = lambda *arguments: 0
+    # The results with that stand-in, if `reference` would not give them.
+    late_reference: Callable | None = None
     # Whether it may sort even when it need not be deterministic.
     sorts: bool = False
     # The error allowed beyond one rounding, in the accumulator's epsilons of the largest result.

@@ -48,6 +48,11 @@ def is_beyond_stock(name, error):
     return isinstance(error, NotImplementedError) or " not implemented for '" in str(error)
 
 
+def is_mean(name, kernel):
+    """A move turns stock's mean of only bad labels from NaN to 0."""
+    return name in ("nll_loss", "nll_loss2d") and "move_" in kernel
+
+
 def mirrors():
     return Mirrors(lambda tensor: Mirror(tensor, "cuda"))
 
@@ -70,7 +75,11 @@ def test_only_checks_are_ours(name, monkeypatch, request):
                 if not (is_negative or is_beyond_stock(name, error)):
                     raise
         ours = [kernel.name for kernel in report.kernels if "surefoot::kernels" in kernel.name]
-        assert all("check_" in each for each in ours), f"{ours} ran for {case}"
+        if case.written and case.mode == "deferred":  # a backup, and the move that may put it back
+            ours = [each for each in ours if "move_" not in each]
+        assert all("check_" in each or is_mean(name, each) for each in ours), (
+            f"{ours} ran for {case}"
+        )
         if not wraps_only_here and (bad := case.spoil_an_index()) is not None:
-            case.check_refusal(mirrors(), bad)
+            case.check_refusal(mirrors(), bad, checks_values=False)  # it rounds in its own way
     assert any(counts["stock"] for counts in surefoot.stats().values())

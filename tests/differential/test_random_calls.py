@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from differential.case import Case
+from differential.draw import Draw
 from differential.memory import REACHES
 from differential.row import Route
 from differential.rows import ROWS
@@ -73,6 +74,25 @@ def test_any_tuning(name, request):
     run_cases(request, name, 24, run)
 
 
+def has_an_index(name):
+    draws = [Draw(f"{name} {seed}", ROWS[name].moves_only) for seed in range(6)]
+    return any(ROWS[name].arguments(draw) and draw.indices for draw in draws)
+
+
+@pytest.mark.parametrize("name", [each for each in rows(*Route) if has_an_index(*each.values)])
+def test_a_bad_index_acts_as_its_stand_in(name, request):
+    """In deferred mode, with the device lagging. Only a sparse tensor's constructor waits."""
+    checked = []
+
+    def run(case):
+        case.device, case.mode, case.may_alias, case.chance_of_fault = "cuda", "deferred", False, 1
+        case.run()
+        checked.append(case.has_checked_stand_in)
+
+    run_cases(request, name, 36 if ROWS[name].route is Route.OURS else 10, run)
+    assert any(checked) != (name == "sparse_coo")
+
+
 def test_with_exact_bounds(request):
     """Without the caching allocator, the simulator and compute-sanitizer know each one's bounds."""
     options = [f"{__file__}::test_any_layout", "--cases=25", "--seed=500", "-q", "--tb=line"]
@@ -89,16 +109,19 @@ def test_with_exact_bounds(request):
 def registered_ops():
     """Those with a kernel from registration/ that is given CUDA tensors.
 
-    The sync points only wait, and tests/python/test_sync_points.py has a table of them. The
-    checks that only compiled graphs call are tested in tests/compiled.
+    GradScaler's op only waits, as tests/python/test_sync_points.py shows. The checks that only
+    compiled graphs call are tested in tests/compiled.
     """
-    source = r"\S*registration/(?!sync_points|compiled)\w+\.cpp"
+    source = r"\S*registration/\w+\.cpp"
     kernel = re.compile(rf"^(BackendSelect|(Sparse|SparseCsr)?CUDA): registered at {source}", re.M)
     names = torch._C._dispatch_get_all_op_names()
     dumps = {name: torch._C._dispatch_dump(name) for name in names}
+    exempt = re.compile("aten::_amp_foreach|surefoot::_check_")
     # Without torchvision, its ops have our kernels but no schema.
     return {
-        name for name, dump in dumps.items() if kernel.search(dump) and "schema: (none)" not in dump
+        name
+        for name, dump in dumps.items()
+        if kernel.search(dump) and "schema: (none)" not in dump and not exempt.match(name)
     }
 
 

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 import transformers
 
 import surefoot
-from late_faults import deferring_all
 from support import assert_cuda_works, assert_mentions, served
 from surefoot_simulator import counting
 
@@ -156,7 +155,7 @@ def test_sampled_generation_gives_stocks_tokens_and_waits_no_more_often():
         return tokens.tolist(), report.host_waits
 
     expected, stocks_waits = generate()
-    with deferring_all(), served(stock=["aten::multinomial"]), surefoot.guard("deferred"):
+    with served(stock=["aten::multinomial"]), surefoot.guard("deferred"):
         generate()  # the first check of a process makes its slots
         actual, waits = generate()
     print("waits on stock", stocks_waits, "and with Surefoot", waits)

@@ -69,10 +69,10 @@ def test_pytest_fails_the_guilty_test(ci, tmp_path):
     lines = run_pytest(tmp_path, source, {**DEFERRED, "COLUMNS": "200", "CI": ci}).splitlines()
     verdicts = {line.split(" is out")[0] for line in lines if re.match("FAILED|ERROR", line)}
     assert verdicts == {
-        "FAILED test_user.py::test_guilty - RuntimeError: index 5",
-        "ERROR test_user.py::test_fixture - RuntimeError: index 6",
+        "FAILED test_user.py::test_guilty - surefoot.BoundsError: index 5",
+        "ERROR test_user.py::test_fixture - surefoot.BoundsError: index 6",
         "FAILED test_user.py::test_twice - assert False",
-        "ERROR test_user.py::test_twice - RuntimeError: index 7",
+        "ERROR test_user.py::test_twice - surefoot.BoundsError: index 7",
     }
 
 

@@ -1,8 +1,8 @@
 """A deferred fault becomes no lasting state."""
 
+import copy
 import io
 import logging
-import re
 from contextlib import suppress
 
 import pytest
@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 
 import surefoot
 from late_faults import Adapter, cuda, fault, lagging
-from support import needs_torch, served
+from support import served
 from surefoot._torch_internals import TORCH_VERSION
 from surefoot_simulator import active, counting
 
@@ -125,21 +125,15 @@ def log_of(value):
     return stream.getvalue()
 
 
-def swallow(value):
-    with suppress(RuntimeError):
-        value.item()
-
-
-@pytest.mark.parametrize("look", [log_of, swallow])
 @pytest.mark.parametrize("looks_first", [False, True])
-def test_a_swallowed_fault_still_stops_the_step(looks_first, look, model, bad):
+def test_a_fault_that_logging_meets_still_stops_the_step(looks_first, model, bad):
     optimizer = torch.optim.SGD([model.scale], 0.1)
     with fault(10) as caught:
         loss = model(bad)
         if looks_first:
-            look(loss.detach())
+            log_of(loss.detach())
         loss.backward()
-        look(loss.detach())
+        log_of(loss.detach())
         optimizer.step()
     assert caught.value.value == 10 and model.scale.tolist() == [1] * 4
     model(cuda([1, 2])).backward()  # the next batch trains, with no zero_grad in between
@@ -148,32 +142,19 @@ def test_a_swallowed_fault_still_stops_the_step(looks_first, look, model, bad):
 
 
 def test_logging_leaves_a_fault_pending(model, bad):
-    """There is no graph yet, by which to know the result again."""
+    expected = model.tokens.weight[[1, 0]].sum().item()
     features = model.tokens(bad)
-    assert log_of(features.sum()).startswith("nan")
+    assert log_of(features.sum()).startswith(f"{expected:.3f}")
     with fault(10):
         (features * model.scale).sum().backward()
 
 
-class Lookup(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x, index):
-        return x[index].sum()
-
-    @staticmethod
-    def backward(ctx, grad):
-        raise AssertionError("the backward pass began")
-
-
-@pytest.mark.parametrize(
-    "loss_of", [lambda x, i: F.nll_loss(x.expand(2, -1), i), Lookup.apply], ids=["op", "function"]
-)
-def test_a_graph_whose_last_node_is_the_bad_call_is_refused_each_time(loss_of, model, bad):
-    loss = loss_of(model.scale, bad)
-    swallow(loss)
-    for _ in range(2):
-        with fault(10, "caught before"):
-            loss.backward()
+def test_a_program_that_catches_the_error_and_goes_on_trains_on_entry_0(model, bad):
+    loss = model(bad)
+    with fault(10):
+        loss.item()
+    gradients = [torch.autograd.grad(each, model.scale) for each in (loss, model(cuda([1, 0])))]
+    torch.testing.assert_close(*gradients)
 
 
 def test_the_batches_around_a_caught_fault_still_train(model, bad):
@@ -227,99 +208,20 @@ def test_a_file_that_is_already_open_is_written_whole(zipped, model, bad, tmp_pa
 
 NORMS = {
     "batch": lambda: nn.BatchNorm1d(3),
-    "cumulative": lambda: nn.BatchNorm1d(3, momentum=None),
     "sync": lambda: nn.SyncBatchNorm(3),
     "instance": lambda: nn.InstanceNorm1d(3, track_running_stats=True),
 }
 
 
 @pytest.mark.parametrize("name", NORMS)
-def test_a_skipped_batch_leaves_a_norm_as_it_was(name):
-    model, ids = nn.Sequential(nn.Embedding(4, 3), NORMS[name]()).cuda(), cuda([[0, 9, 2]] * 2)
+def test_a_norm_takes_a_bad_batch_as_one_with_entry_0(name):
+    model, ids = nn.Sequential(nn.Embedding(4, 3), NORMS[name]()).cuda(), cuda([[1, 9, 2]] * 2)
+    twin = copy.deepcopy(model)
+    twin(cuda([[1, 0, 2]] * 2))
     with fault(9):
         model(ids)
         surefoot.check()
-    torch.testing.assert_close(model[1].cpu().state_dict(), NORMS[name]().state_dict())
-
-
-def outs(x, count):
-    return [x.new_empty(0) for _ in range(count)]
-
-
-def norm_out(op):
-    def call(x, a, b):
-        out, mean, invstd = outs(x, 3)
-        op(x, None, None, a, b, True, 0.1, 1e-5, out=out, save_mean=mean, save_invstd=invstd)
-
-    return call
-
-
-def observe(x, a, b):
-    on, zero = torch.ones_like(a[:1]).long(), torch.zeros_like(a[:1]).int()
-    aten._fused_moving_avg_obs_fq_helper(x, on, on, a[:1], b[:1], b[1:2], zero, 0.1, 0, 255, 0)
-
-
-# Each writes to `a` and `b`, but for the one whose result goes to other ranks.
-COMMITS = {
-    "native_batch_norm": lambda x, a, b: aten.native_batch_norm(x, a, a, a, b, True, 0.1, 1e-5),
-    "native_batch_norm.out": norm_out(aten.native_batch_norm.out),
-    "_native_batch_norm_legit": lambda x, a, b: aten._native_batch_norm_legit(
-        x, a, a, a, b, True, 0.1, 1e-5
-    ),
-    "_native_batch_norm_legit.out": norm_out(aten._native_batch_norm_legit.out),
-    "cudnn_batch_norm": lambda x, a, b: aten.cudnn_batch_norm(x, a, a, a, b, True, 0.1, 1e-5),
-    "_batch_norm_with_update": lambda x, a, b: aten._batch_norm_with_update(x, a, a, a, b, 0.1, 1),
-    "batch_norm_update_stats": lambda x, a, b: aten.batch_norm_update_stats(x, a, b, 0.1),
-    "batch_norm_stats": lambda x, a, b: aten.batch_norm_stats(x, 1e-5),
-    "batch_norm_gather_stats": lambda x, a, b: aten.batch_norm_gather_stats(
-        x, x, x, a, b, 0.1, 1e-5, 2
-    ),
-    "batch_norm_gather_stats_with_counts": lambda x, a, b: aten.batch_norm_gather_stats_with_counts(
-        x, x, x, a, b, 0.1, 1e-5, a[:2]
-    ),
-    "_fused_moving_avg_obs_fq_helper": observe,
-    "_amp_foreach_non_finite_check_and_unscale_": lambda x, a, b: (
-        aten._amp_foreach_non_finite_check_and_unscale_([x], a[:1], b[:1])
-    ),
-}
-
-
-@pytest.mark.parametrize("name", COMMITS)
-def test_an_op_that_updates_statistics_waits_first(name, model, bad):
-    a, b = torch.full((2, 4), 2.0).cuda()
-    with fault(10):
-        COMMITS[name](model.tokens(bad), a, b)
-    assert a.tolist() == b.tolist() == [2] * 4
-
-
-def test_each_such_op_is_tested():
-    kernel = re.compile(r"^BackendSelect: registered at \S*sync_points\.cpp", re.M)
-    names = torch._C._dispatch_get_all_op_names()
-    registered = {name for name in names if kernel.search(torch._C._dispatch_dump(name))}
-    assert registered == {f"aten::{name}" for name in COMMITS}
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize(
-    "convert",
-    [
-        lambda model: model,
-        torch.jit.script,
-        torch.fx.symbolic_trace,
-        lambda model: torch.compile(model, backend="aot_eager", fullgraph=True),
-        pytest.param(
-            lambda model: torch.export.export(model, (torch.ones(5, 3).cuda(),)).module(),
-            marks=needs_torch(2, 6),  # before which stock cannot train it either
-        ),
-    ],
-    ids=["eager", "script", "fx", "compile", "export"],
-)
-def test_a_batch_norm_still_trains_after_conversion(convert):
-    x, model = torch.randn(5, 3), convert(nn.Sequential(nn.BatchNorm1d(3)).cuda())
-    model(x.cuda()).square().sum().backward()
-    mean, _, batches = model.buffers()
-    torch.testing.assert_close(mean.cpu(), x.mean(0) / 10)
-    assert batches == 1
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
 
 
 WAITS = {
@@ -372,11 +274,12 @@ def test_a_training_step_waits_twice(way):
         assert waits_of(step) == 2 * active()
 
 
-def test_a_stack_of_norms_waits_once_and_a_step_with_no_check_never():
+def test_neither_a_norm_nor_a_step_with_no_check_waits():
     table, ids, x = nn.Embedding(10, 4).cuda(), cuda([1, 2, 3]), torch.randn(3, 4).cuda()
     norms = nn.Sequential(*(nn.BatchNorm1d(4) for _ in range(4))).cuda()
     optimizer = torch.optim.SGD(norms.parameters(), 0.1)
-    assert waits_of(lambda: norms(table(ids))) == active()
+    assert waits_of(lambda: norms(table(ids))) == 0
+    surefoot.check()
     assert waits_of(lambda: optimizer.step(lambda: norms(x).sum().backward())) == 0
 
 

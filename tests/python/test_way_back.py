@@ -143,6 +143,7 @@ def test_a_bad_index_never_reaches_stock(mode, x):
     before = x.cpu()
     with pytest.raises(surefoot.BoundsError, match="index 4"), surefoot_simulator.lazy():
         x.index_add_(0, cuda([1, 4]), torch.ones(2, 3).cuda())
+        surefoot.check()
     assert torch.equal(x.cpu(), before)
     assert_cuda_works()
 
@@ -197,6 +198,69 @@ def test_nor_does_a_call_that_makes_a_new_tensor(name, x):
     assert torch.equal(result.cpu(), op(x.cpu(), good.cpu()))
 
 
+# What a call gives with a bad index, and an index that gives the same.
+STAND_INS = {
+    **{name: (op, [2, 0]) for name, op in READS.items()},
+    "aten::take_along_dim": (lambda x, i: x.take_along_dim(i[:, None], 0), [2, 0]),
+    "aten::_embedding_bag_forward_only": (lambda x, i: F.embedding_bag(i, x, i[:1] * 0), [2, 0]),
+    "aten::nll_loss_forward": (lambda x, i: F.nll_loss(x[:2], i), [2, -100]),
+}
+
+
+@pytest.mark.parametrize("name", STAND_INS)
+def test_stock_gets_the_stand_in(name, x):
+    (op, same), bad = STAND_INS[name], cuda([2, 4])
+    with lagging():
+        surefoot.enable("deferred", stock="all")
+        result = op(x, bad)
+        with fault("out of bounds", "deferred"):
+            surefoot.check()
+    assert torch.equal(result.cpu(), op(x.cpu(), torch.tensor(same)))
+
+
+def test_stocks_mean_of_only_bad_labels_is_0_and_of_only_ignored_ones_nan(x):
+    bad, ignored = cuda([3, 4]), cuda([-100, -100])
+    with lagging(), served(stock=["aten::nll_loss_forward"]):
+        surefoot.enable("deferred", stock="all")
+        losses = [F.nll_loss(x[:2], labels) for labels in (bad, ignored)]
+        with fault("label 3"):
+            surefoot.check()
+    assert losses[0].item() == 0 and losses[1].isnan()
+
+
+WRITES = {
+    "aten::index_add_": lambda x, i: x.index_add_(0, i, x[:2] + 1),
+    "aten::index_put_": lambda x, i: x.index_put_((i * 0, i), x[0, :2] + 1),
+    "aten::index_select": lambda x, i: torch.index_select(x + 1, 0, i, out=x[:2]),
+    "aten::masked_scatter_": lambda x, i: x.masked_scatter_(x <= i[1], x[0] + 1),
+}
+
+
+@pytest.mark.parametrize("name", WRITES)
+def test_a_write_of_stocks_does_not_wait_and_is_undone_if_its_check_fails(name, x):
+    good, bad, expected = cuda([2, 1]), cuda([2, 4]), x.cpu()
+    with lagging():
+        surefoot.enable("deferred", stock=name)
+        WRITES[name](x, bad)
+        with fault("deferred"):
+            surefoot.check()
+        assert torch.equal(x.cpu(), expected)
+        with served(stock=[name]), surefoot_simulator.counting() as report:
+            WRITES[name](x, good)
+    WRITES[name](expected, good.cpu())
+    assert report.host_waits == 0 and torch.equal(x.cpu(), expected)
+
+
+def test_a_write_to_a_large_tensor_waits_and_copies_nothing():
+    table, bad = torch.empty(2**23 + 1, device="cuda"), cuda([2**24])
+    torch.cuda.reset_peak_memory_stats()
+    with lagging():
+        surefoot.enable("deferred", stock="all")
+        with fault(2**24, kind=IndexError):
+            table.index_fill_(0, bad, 1)
+    assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < 2**20
+
+
 def test_one_index_for_two_dimensions_is_mended_for_each(x):
     surefoot.enable("deferred", stock="all")
     with fault("index 3", "dimension 1"):
@@ -246,15 +310,6 @@ def test_off_reaches_a_backward_pass_and_a_generator(x):
 
     surefoot.enable()
     assert [(inside, is_on()) for inside in steps()] == [(False, True)] * 2
-
-
-def test_off_does_not_let_an_earlier_fault_into_running_statistics(x):
-    mean, variance, index = torch.zeros(3).cuda(), torch.ones(3).cuda(), cuda([1, 9])
-    with pytest.raises(RuntimeError, match="index 9"), lagging("deferred"):
-        rows = x[index]
-        with surefoot.guard("off"):
-            F.batch_norm(rows, mean, variance, training=True)
-    assert not mean.any()
 
 
 def test_stats_can_be_reset(x):

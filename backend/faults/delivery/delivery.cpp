@@ -8,7 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "backend/faults/delivery/spoiled_nodes.h"
+#include "backend/core/call_device.h"
+#include "backend/core/key.h"
 #include "backend/faults/delivery/summary.h"
 #include "backend/faults/site/python_api.h"
 #include "backend/faults/site/python_package.h"
@@ -79,6 +80,13 @@ void end_with_python_thread(ThreadChecks& checks) {
   }
 }
 
+// The package queues the callback, since the engine loses a Python error that C++ throws from one.
+void wait_at_end_of(int pass) {
+  thread_local int last_pass = kNoPass;
+  if (pass != kNoPass && std::exchange(last_pass, pass) != pass)
+    call_package("surefoot::_on_pass", {pass});
+}
+
 // Numbers a deferred call or a replay, and notes that its thread is alive.
 uint64_t next_serial(const Owner& owner) {
   ThreadChecks& checks = checks_of_this_thread();
@@ -106,15 +114,14 @@ std::shared_ptr<GraphChecks> graph_captured_by(cudaStream_t stream, c10::DeviceI
   const std::optional<Capture> capture = capture_of(stream);
   if (!capture) return nullptr;
   if (auto known = process_checks->find_graph(capture->id)) return known;
-  announce_capture();
+  if (has_package) call_package("surefoot::_on_capture");  // which hooks the graph's replays
   return process_checks->add_graph(capture->id, capture->graph, device);
 }
 
 // The error for the checks in question, if any has failed. Their reports outlive the CUDA context,
 // and may tell what killed it.
-std::optional<Fault> collect_fault(Whose whose) {
+std::optional<Fault> collect_fault(Whose whose, const Owner& owner) {
   if (!process_checks->pool().is_in_use()) return std::nullopt;
-  const Owner owner = Owner::of_this_call();
   std::vector<FailedCheck> failures;
   std::string aftermath;
   try {
@@ -127,21 +134,13 @@ std::optional<Fault> collect_fault(Whose whose) {
   if (failures.empty()) return std::nullopt;
   Fault fault = summarize(failures);
   fault.message += aftermath;
-
-  uint64_t first_node = UINT64_MAX;
-  for (const FailedCheck& failure : failures) {
-    if (failure.origin.owner.thread != owner.thread) continue;
-    first_node = std::min(first_node, failure.origin.first_node.value_or(UINT64_MAX));
-  }
-  if (!in_backward_pass()) spoil_nodes(first_node, fault);
   return fault;
 }
 
 }  // namespace
 
-SlotLease::SlotLease(CallInfo&& call, cudaStream_t stream, bool is_recorded)
+SlotLease::SlotLease(CallInfo&& call, cudaStream_t stream)
     : stream_(stream),
-      is_recorded_(is_recorded),
       graph_(graph_captured_by(stream, call.device.index())),
       thread_checks_(checks_of_this_thread()),
       record_(&thread_checks_.take_slot(call.device.index())) {
@@ -165,7 +164,9 @@ void SlotLease::clear_flag_on_replay() const {
 
 void SlotLease::wait_and_raise() {
   if (record_ == nullptr || graph_ != nullptr) return;
-  wait_quietly(stream_);
+  // c10's wait would break another thread's capture, and trip torch.cuda.set_sync_debug_mode.
+  const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
+  C10_CUDA_CHECK(cudaStreamSynchronize(stream_));
   SlotRecord& record = *std::exchange(record_, nullptr);
   std::optional<Fault> fault;
   if (record.is_raised()) {
@@ -174,7 +175,7 @@ void SlotLease::wait_and_raise() {
   }
   thread_checks_.release(record);
   poll();  // an earlier fault comes first, as this one may follow from it
-  if (fault) raise(*fault, Timing::kAtTheCall);
+  if (fault) raise(*fault);
 }
 
 void SlotLease::defer() {
@@ -182,16 +183,16 @@ void SlotLease::defer() {
   SlotRecord& record = *std::exchange(record_, nullptr);
   record.call.site = CallSite::noted_for_later();
   if (graph_ != nullptr) return graph_->add(record);
-  record.origin = Origin::of_this_call(is_recorded_);
-  record.serial = next_serial(record.origin.owner);
+  const Owner owner = record.owner = Owner::of_this_call();
+  record.serial = next_serial(owner);
   const cudaError_t status = cudaEventRecord(record.finished, stream_);
   thread_checks_.add_pending(record);  // even if CUDA has failed, since a report may have arrived
   C10_CUDA_CHECK(status);
+  wait_at_end_of(owner.pass);
 }
 
-void wait_quietly(cudaStream_t stream) {
-  const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
-  C10_CUDA_CHECK(cudaStreamSynchronize(stream));
+bool waits_at_calls() {
+  return current_setting() != Setting::kDeferred && Owner::of_this_call().pass == kNoPass;
 }
 
 void poll() {
@@ -201,13 +202,13 @@ void poll() {
   }
 }
 
-void wait_for_checks(Whose whose) {
-  if (const std::optional<Fault> fault = collect_fault(whose)) raise(*fault, Timing::kLate);
+void wait_for_checks(Whose whose, const Owner& owner) {
+  if (const std::optional<Fault> fault = collect_fault(whose, owner)) raise(*fault);
 }
 
 std::string wait_at_exit() {
   try {
-    const std::optional<Fault> fault = collect_fault(Whose::kAll);
+    const std::optional<Fault> fault = collect_fault(Whose::kAll, {});
     if (fault) fails_at_exit = true;
     return fault ? fault->message : "";
   } catch (const c10::Error&) {
@@ -226,13 +227,17 @@ std::optional<int64_t> track_capture() {
 
 void begin_replay(int64_t graph_id) {
   if (const auto graph = process_checks->find_graph(graph_id)) {
-    const Origin origin = Origin::of_this_call(/*is_recorded=*/false);
-    graph->begin_replay(origin, next_serial(origin.owner));
+    const Owner owner = Owner::of_this_call();
+    graph->begin_replay(owner, next_serial(owner));
+    wait_at_end_of(owner.pass);
   }
 }
 
 void end_replay(int64_t graph_id) {
   if (const auto graph = process_checks->find_graph(graph_id)) graph->end_replay();
+  if (current_setting() == Setting::kStrict && waits_at_calls() && !would_mishandle_error()) {
+    wait_for_checks(Whose::kOwn);
+  }
 }
 
 }  // namespace surefoot::backend

@@ -9,7 +9,7 @@ namespace surefoot::backend {
 namespace {
 
 bool is_for(const OwnerFilter& is_due, const FailedCheck& failure) {
-  return failure.origin.owner.thread == 0 || is_due(failure.origin.owner);
+  return failure.owner.thread == 0 || is_due(failure.owner);
 }
 
 }  // namespace
@@ -37,10 +37,10 @@ bool GraphChecks::track(c10::DeviceIndex device) {
   return is_tracked_;
 }
 
-void GraphChecks::begin_replay(const Origin& origin, uint64_t serial) {
+void GraphChecks::begin_replay(const Owner& owner, uint64_t serial) {
   std::unique_lock lock(mutex_);
   if (records_.empty()) return;
-  if (replays_ && replays_->origin.owner != origin.owner) {
+  if (replays_ && replays_->owner != owner) {
     const c10::cuda::CUDAGuard on_device(device_);
     const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
     cudaEvent_t event = replayed();
@@ -49,7 +49,7 @@ void GraphChecks::begin_replay(const Origin& origin, uint64_t serial) {
     lock.lock();
     close_replays();
   }
-  if (!replays_) replays_ = {origin, serial};
+  if (!replays_) replays_ = {owner, serial};
   replays_->is_launching = true;
 }
 
@@ -64,7 +64,7 @@ void GraphChecks::end_replay() {
 bool GraphChecks::has_report(const OwnerFilter& is_due) {
   const std::lock_guard lock(mutex_);
   return std::ranges::any_of(set_aside_, std::bind_front(is_for, std::cref(is_due))) ||
-         ((!replays_ || is_due(replays_->origin.owner)) && is_raised());
+         ((!replays_ || is_due(replays_->owner)) && is_raised());
 }
 
 void GraphChecks::list_waits(const OwnerFilter& is_due, bool seeks_anonymous, Waits& waits) {
@@ -74,7 +74,7 @@ void GraphChecks::list_waits(const OwnerFilter& is_due, bool seeks_anonymous, Wa
   }
   if (records_.empty()) return;
   if (replays_) {
-    if (is_due(replays_->origin.owner)) waits[device_].push_back(replayed());
+    if (is_due(replays_->owner)) waits[device_].push_back(replayed());
   } else if ((seeks_anonymous && !is_tracked_ && !is_destroyed_) ||
              (pool_.is_process_flag_set() && is_raised())) {
     waits[device_].push_back(nullptr);
@@ -85,9 +85,9 @@ void GraphChecks::collect(const OwnerFilter& is_due, c10::DeviceIndex device,
                           std::vector<FailedCheck>& failures) {
   if (device != device_) return;
   const std::lock_guard lock(mutex_);
-  const bool can_close = replays_ ? is_due(replays_->origin.owner) && !replays_->is_launching &&
-                                        has_happened(replayed())
-                                  : !is_tracked_ || pool_.is_process_flag_set();
+  const bool can_close =
+      replays_ ? is_due(replays_->owner) && !replays_->is_launching && has_happened(replayed())
+               : !is_tracked_ || pool_.is_process_flag_set();
   if (can_close) close_replays();
   hand_over(is_due, failures);
 }
@@ -125,7 +125,7 @@ void GraphChecks::set_aside(const SlotRecord& record) {
   has_failed_ = true;
   const Replays replays = replays_.value_or(Replays{});
   set_aside_.push_back(
-      {replays.origin, record.call, *record.slot.report, replays.serial, /*is_replay=*/true});
+      {replays.owner, record.call, *record.slot.report, replays.serial, /*is_replay=*/true});
 }
 
 void GraphChecks::close_replays() {

@@ -27,7 +27,7 @@ class GraphChecks {
   bool track(c10::DeviceIndex device);
 
   // A slot holds one report, so this waits for another owner's replay, and sets its faults aside.
-  void begin_replay(const Origin& origin, uint64_t serial);
+  void begin_replay(const Owner& owner, uint64_t serial);
   void end_replay();
 
   // These four are as in ThreadChecks.
@@ -44,8 +44,8 @@ class GraphChecks {
   // One owner's replays since its faults were last collected. CUDA runs a graph's launches in
   // order.
   struct Replays {
-    Origin origin;  // of the first
-    uint64_t serial;
+    Owner owner;
+    uint64_t serial;  // of the first
     bool is_launching;
   };
 

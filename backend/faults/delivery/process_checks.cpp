@@ -7,6 +7,8 @@
 #include <ranges>
 #include <span>
 
+#include "backend/core/call_device.h"
+
 namespace surefoot::backend {
 namespace {
 
@@ -25,6 +27,8 @@ void wait_for(const std::vector<cudaEvent_t>& events) {
 // The threads that are alive are noted now, so that the answer for an owner never changes.
 OwnerFilter filter_of(Whose whose, const Owner& owner, std::span<ThreadChecks* const> threads) {
   if (whose == Whose::kAll) return [](const Owner& /*other*/) { return true; };
+  if (whose == Whose::kPass)
+    return [owner](const Owner& other) { return other.pass == owner.pass; };
   if (whose == Whose::kOwn) return [owner](const Owner& other) { return owner.answers_for(other); };
   std::vector<uint64_t> alive{owner.thread};
   for (const ThreadChecks* checks : threads) alive.push_back(checks->holder);
@@ -116,14 +120,6 @@ bool ProcessChecks::has_report(const OwnerFilter& is_due) {
                              [&](const auto& entry) { return entry.second->has_report(is_due); }) ||
          std::ranges::any_of(threads_,
                              [&](ThreadChecks& checks) { return checks.has_report(is_due); });
-}
-
-bool is_capturing(cudaStream_t stream) {
-  // The default stream cannot be captured, and asking could create a context on an unused device.
-  if (stream == nullptr) return false;
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  C10_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
-  return status != cudaStreamCaptureStatusNone;
 }
 
 }  // namespace surefoot::backend

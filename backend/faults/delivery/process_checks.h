@@ -14,6 +14,7 @@ namespace surefoot::backend {
 
 // Whose deferred calls and replays to wait for.
 enum class Whose : uint8_t {
+  kPass,  // those of one strict backward pass, whoever built its graph
   kOwn,
   kOwnAndOrphans,  // also those of threads that have ended, such as DataParallel's
   kAll,            // also every anonymous replay
@@ -61,7 +62,5 @@ class ProcessChecks {
   std::deque<ThreadChecks> threads_;
   std::multimap<uint64_t, std::shared_ptr<GraphChecks>> graphs_;
 };
-
-bool is_capturing(cudaStream_t stream);
 
 }  // namespace surefoot::backend

@@ -19,7 +19,7 @@ namespace surefoot::backend {
 
 // A call that met a bad index, copied out of its slot.
 struct FailedCheck {
-  Origin origin;
+  Owner owner;
   CallInfo call;
   kernels::FaultReport report;
   uint64_t serial;  // ascends with each deferred call and each replay of the process
@@ -34,7 +34,7 @@ struct SlotRecord {
 
   // The call that holds the slot.
   CallInfo call;
-  Origin origin;
+  Owner owner;
   uint64_t serial = 0;
 
   bool is_raised() const {

@@ -14,12 +14,15 @@ Fault summarize(std::vector<FailedCheck>& failures) {
   std::ranges::stable_sort(failures, {}, &FailedCheck::serial);
   const FailedCheck& first = failures.front();
   Fault fault = describe(first.call, first.report);
-  fault.message += first.is_replay
-                       ? "\n  note: that call was captured in a CUDA graph, and failed in a replay."
-                       : "\n  note: checks are deferred, so this is raised after that call.";
-  std::set<uint64_t> threads{first.origin.owner.thread};
+  fault.is_late = first.is_replay || first.owner.pass == kNoPass;
+  if (first.is_replay) {
+    fault.message += "\n  note: that call was captured in a CUDA graph, and failed in a replay.";
+  } else if (fault.is_late) {
+    fault.message += "\n  note: checks are deferred, so this is raised after that call.";
+  }
+  std::set<uint64_t> threads{first.owner.thread};
   for (const FailedCheck& other : failures) {
-    if (threads.insert(other.origin.owner.thread).second && threads.size() <= kThreadsDescribed) {
+    if (threads.insert(other.owner.thread).second && threads.size() <= kThreadsDescribed) {
       fault.message += "\nIn another thread: " + describe(other.call, other.report).message;
     }
   }

@@ -1,4 +1,4 @@
-// One late error for any number of failed checks.
+// One error for any number of failed checks.
 #pragma once
 
 #include <vector>

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kMinSpareSlots = 32;
 
 FailedCheck failure_of(const SlotRecord& record) {
-  return {record.origin, record.call, *record.slot.report, record.serial, /*is_replay=*/false};
+  return {record.owner, record.call, *record.slot.report, record.serial, /*is_replay=*/false};
 }
 
 // As std::erase_if, which would leave a record listed twice if `is_done` threw.
@@ -60,14 +60,14 @@ void ThreadChecks::add_pending(SlotRecord& record) {
 bool ThreadChecks::has_report(const OwnerFilter& is_due) {
   const std::lock_guard lock(mutex_);
   return std::ranges::any_of(pending_, [&](const SlotRecord* record) {
-    return record->is_raised() && is_due(record->origin.owner);
+    return record->is_raised() && is_due(record->owner);
   });
 }
 
 void ThreadChecks::list_waits(const OwnerFilter& is_due, Waits& waits) {
   const std::lock_guard lock(mutex_);
   for (const SlotRecord* record : pending_) {
-    if (is_due(record->origin.owner)) waits[record->device].push_back(record->finished);
+    if (is_due(record->owner)) waits[record->device].push_back(record->finished);
   }
 }
 
@@ -75,7 +75,7 @@ void ThreadChecks::collect(const OwnerFilter& is_due, c10::DeviceIndex device,
                            std::vector<FailedCheck>& failures) {
   const std::lock_guard lock(mutex_);
   erase_records(pending_, [&](SlotRecord& record) {
-    if (record.device != device || !is_due(record.origin.owner)) return false;
+    if (record.device != device || !is_due(record.owner)) return false;
     if (!has_happened(record.finished)) return false;
     if (record.is_raised()) failures.push_back(failure_of(record));
     recycle(record);
@@ -86,7 +86,7 @@ void ThreadChecks::collect(const OwnerFilter& is_due, c10::DeviceIndex device,
 void ThreadChecks::salvage(const OwnerFilter& is_due, std::vector<FailedCheck>& failures) {
   const std::lock_guard lock(mutex_);
   erase_records(pending_, [&](const SlotRecord& record) {
-    if (!record.is_raised() || !is_due(record.origin.owner)) return false;
+    if (!record.is_raised() || !is_due(record.owner)) return false;
     failures.push_back(failure_of(record));
     return true;
   });

@@ -9,6 +9,7 @@
 #include "backend/faults/message/hints.h"
 #include "backend/faults/message/stock_error.h"
 #include "backend/faults/message/value_fault.h"
+#include "backend/faults/site/python_package.h"
 
 namespace surefoot::backend {
 namespace {
@@ -72,8 +73,8 @@ std::vector<int64_t> unravel(int64_t position, c10::IntArrayRef sizes) {
 
 std::string describe_call(const CallInfo& call) {
   std::ostringstream text;
-  text << call.op << " on " << dtype_name(call.dtype) << " " << c10::IntArrayRef(call.sizes) << " ("
-       << call.device;
+  text << call.op << " on " << dtype_name(call.subject.dtype) << " "
+       << c10::IntArrayRef(call.subject.sizes) << " (" << call.device;
   if (const char* rank = std::getenv("RANK")) text << ", rank " << rank;
   text << ")";
   if (const std::string site = call.site.describe(); !site.empty()) text << ", " << site;
@@ -107,6 +108,18 @@ Fault describe(const CallInfo& call, const FaultReport& report) {
     fault.message += "\n  in PyTorch's words: " + stock.sentence;
   }
   return fault;
+}
+
+void raise(const Fault& fault) {
+  if (has_package) {
+    const c10::Scalar value =
+        fault.floating_value ? c10::Scalar(*fault.floating_value) : fault.value;
+    call_package("surefoot::_raise", {fault.message, fault.is_bounds_error, fault.is_late,
+                                      fault.is_index_error_in_stock, fault.op, value, fault.size,
+                                      fault.dim, fault.position});
+  }
+  if (fault.is_late || !fault.is_bounds_error) C10_THROW_ERROR(Error, fault.message);
+  C10_THROW_ERROR(IndexError, fault.message);
 }
 
 }  // namespace surefoot::backend

@@ -1,8 +1,7 @@
 // A fault as the host sees it, and its message.
 #pragma once
 
-#include <c10/core/Device.h>
-#include <c10/core/ScalarType.h>
+#include <ATen/core/Tensor.h>
 #include <c10/util/DimVector.h>
 #include <c10/util/SmallVector.h>
 
@@ -50,6 +49,16 @@ struct Wording {
   bool is_bounds_error = false;    // whether the values point into a tensor
 };
 
+// What a message says that the op was applied to.
+struct Subject {
+  static Subject of(const at::Tensor& tensor) {
+    return {tensor.scalar_type(), c10::DimVector(tensor.sizes())};
+  }
+
+  c10::ScalarType dtype{};
+  c10::DimVector sizes;
+};
+
 // All that a message needs to say about a call. It holds no tensor, as it may outlive the call.
 struct CallInfo {
   struct List {
@@ -62,8 +71,7 @@ struct CallInfo {
 
   const char* op;
   c10::Device device;
-  c10::ScalarType dtype;  // of the indexed tensor
-  c10::DimVector sizes;
+  Subject subject;
   c10::SmallVector<List, kUsualLists> lists;
   CallSite site;
   std::string assertion;  // the message of a call to _assert_async
@@ -78,6 +86,7 @@ struct Fault {
   std::vector<int64_t> position;
   bool is_index_error_in_stock = false;
   bool is_bounds_error = true;
+  bool is_late = false;  // and so no IndexError, which could end any `for` loop in silence
   std::optional<double> floating_value;  // in place of `value`
 };
 
@@ -88,5 +97,8 @@ std::vector<int64_t> unravel(int64_t position, c10::IntArrayRef sizes);
 std::string describe_call(const CallInfo& call);
 
 Fault describe(const CallInfo& call, const kernels::FaultReport& report);
+
+// With the Python package's classes, or with c10's if it is not there.
+[[noreturn]] void raise(const Fault& fault);
 
 }  // namespace surefoot::backend

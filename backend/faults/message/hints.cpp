@@ -54,7 +54,8 @@ std::string hint_for_marker(const Bounds& bounds, int64_t value) {
 // Scores have their classes last.
 bool may_be_labels(const CallInfo& call, const Bounds& bounds) {
   if (bounds.role == Role::kLabel) return true;
-  return bounds.role == Role::kIndex && bounds.dim > 0 && bounds.dim + 1 == std::ssize(call.sizes);
+  return bounds.role == Role::kIndex && bounds.dim > 0 &&
+         bounds.dim + 1 == std::ssize(call.subject.sizes);
 }
 
 // For bad indices that start right at the size.

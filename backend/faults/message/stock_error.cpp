@@ -40,7 +40,7 @@ StockError stock_error_of(const CallInfo& call, const Bounds& bounds, const Faul
   if (!op.starts_with("aten::")) return {};
   op.remove_prefix(op.find_first_not_of('_', op.rfind(':') + 1));
   if (op.ends_with('_')) op.remove_suffix(1);
-  const auto rank = static_cast<int64_t>(call.sizes.size());
+  const auto rank = static_cast<int64_t>(call.subject.sizes.size());
 
   // For x[:, i] stock's sentence gives the index's number for the dimension's. Ours is right.
   if (op == "index" || op.starts_with("index_put") || op == "index_fill")
@@ -65,8 +65,8 @@ StockError stock_error_of(const CallInfo& call, const Bounds& bounds, const Faul
   }
   if (op == "embedding_renorm") {
     return index_error(c10::str("select(): index ", fault.value,
-                                " out of range for tensor of size ", c10::IntArrayRef(call.sizes),
-                                " at dimension 0"));
+                                " out of range for tensor of size ",
+                                c10::IntArrayRef(call.subject.sizes), " at dimension 0"));
   }
   if (op.starts_with("embedding_bag")) return bag_error(bounds, fault);
   if (op.starts_with("nll_loss")) {

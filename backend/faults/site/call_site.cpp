@@ -24,25 +24,11 @@ std::string text_of(const SourceLine& line) {
   return c10::str(shortened(line.file()), ":", line.number);
 }
 
-thread_local const SourceLine* pinned_line = nullptr;
-thread_local c10::IntArrayRef given_sizes;
-
 }  // namespace
-
-PinnedLine::PinnedLine(std::string_view file, int64_t number)
-    : line_{{file.begin(), file.end()}, static_cast<int>(number)}, outer_(pinned_line) {
-  if (!file.empty()) pinned_line = &line_;
-}
-
-PinnedLine::~PinnedLine() { pinned_line = outer_; }
-
-GivenShape::GivenShape(c10::IntArrayRef sizes) : outer_(std::exchange(given_sizes, sizes)) {}
-
-GivenShape::~GivenShape() { given_sizes = outer_; }
 
 CallSite CallSite::noted_for_later() {
   CallSite site;
-  if (const auto node = torch::autograd::get_current_node(); node && pinned_line == nullptr) {
+  if (const auto node = torch::autograd::get_current_node(); node && pinned_line.path.empty()) {
     site.backward_node_ = node->name();
   } else {
     site.lines_ = user_lines(pinned_line);
@@ -54,7 +40,10 @@ CallSite CallSite::noted_for_later() {
 CallSite CallSite::here() {
   CallSite site = noted_for_later();
   // Compiled code has no frames for the modules inside it.
-  if (pinned_line == nullptr && site.backward_node_.empty()) site.module_ = running_module();
+  if (has_package && pinned_line.path.empty() && site.backward_node_.empty()) {
+    const torch::jit::Stack names = call_package("surefoot::_running_module");
+    site.module_ = {names.at(0).toStringRef(), names.at(1).toStringRef()};
+  }
   return site;
 }
 

@@ -16,31 +16,12 @@ struct RunningModule {
   std::string type;  // empty if there is none
 };
 
-// While one lives, its line is this thread's call site. Compiled code has no frame of the user's.
-class PinnedLine {
- public:
-  PinnedLine(std::string_view file, int64_t number);
-  PinnedLine(const PinnedLine&) = delete;
-  PinnedLine& operator=(const PinnedLine&) = delete;
-  ~PinnedLine();
+// Unless it is unknown, this is the thread's call site. Compiled code has no frame of the user's.
+inline thread_local SourceLine pinned_line;
 
- private:
-  SourceLine line_;
-  const SourceLine* outer_;
-};
-
-// While one lives, an index with as many entries has its positions given in this shape. It is the
-// shape in which the caller passed the index, before stock's decomposition viewed it in another.
-class GivenShape {
- public:
-  explicit GivenShape(c10::IntArrayRef sizes);
-  GivenShape(const GivenShape&) = delete;
-  GivenShape& operator=(const GivenShape&) = delete;
-  ~GivenShape();
-
- private:
-  c10::IntArrayRef outer_;
-};
+// An index with as many entries has its positions given in this shape. It is the shape in which the
+// caller passed the index, before stock's decomposition viewed it in another.
+inline thread_local c10::IntArrayRef given_sizes;
 
 // Making one takes the GIL, so never do that under a lock.
 class CallSite {

@@ -1,14 +1,14 @@
 #include "backend/faults/site/observer.h"
 
 #include <ATen/SequenceNumber.h>
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/cuda/CUDAGraphsC10Utils.h>
 #include <c10/cuda/CUDAGuard.h>
-#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/graph_task.h>
 
-#include "backend/core/call.h"
 #include "backend/core/key.h"
+#include "backend/core/scoped.h"
+#include "backend/faults/site/python_package.h"
 
 namespace surefoot::backend {
 namespace {
@@ -25,7 +25,7 @@ void observe(const Op& op, c10::Device device, const torch::jit::Stack& argument
   if (op.group == nullptr || !device.is_cuda() || op_on_trial != nullptr) return;
   c10::impl::GenericList list(c10::AnyType::get());
   for (const c10::IValue& argument : arguments) list.push_back(argument);
-  const SourceLine line = user_line();
+  const SourceLine line = user_lines().innermost;
   const auto node = torch::autograd::get_current_node();
   const OpGroup* differentiated = differentiated_group();
   const OpGroup& group = differentiated != nullptr ? *differentiated : *op.group;
@@ -49,18 +49,18 @@ void observe(const Op& op, c10::Device device, const torch::jit::Stack& argument
   const c10::impl::ForceDispatchKeyGuard plain(
       c10::default_included_set.add(kDeferredKey),
       c10::default_excluded_set | c10::autograd_dispatch_keyset_with_ADInplaceOrView);
-  op_on_trial = &op;
+  const auto trial = scoped(op_on_trial, &op);
   route_of_trial = Call::Route::kDeclined;
-  const auto end = c10::make_scope_exit([] { op_on_trial = nullptr; });
-  static const auto callback =
-      c10::Dispatcher::singleton().findSchemaOrThrow("surefoot::_on_call", "");
-  callback.redispatchBoxed({}, &stack);
+  call_package("surefoot::_on_call", std::move(stack));
 }
 
-bool note_finished(const Op& op, const Call& call) {
-  if (op_on_trial == &op) route_of_trial = call.route();
+bool note_finished(const Call& call, bool has_open_check) {
+  if (op_on_trial == &call.op) route_of_trial = call.route();
   if (op_on_trial != nullptr) return true;
-  if (call.checks.slot().flags != nullptr && !is_capturing(call.device.stream())) ++strict_waits;
+  if (!has_open_check || call.device.is_capturing()) return false;
+  thread_local int last_pass = -1;
+  const int pass = torch::autograd::get_current_graph_task_id();
+  if (pass == -1 || std::exchange(last_pass, pass) != pass) ++strict_waits;
   return false;
 }
 

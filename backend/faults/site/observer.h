@@ -6,11 +6,9 @@
 #include <atomic>
 #include <string>
 
-#include "backend/core/op.h"
+#include "backend/core/call.h"
 
 namespace surefoot::backend {
-
-class Call;
 
 extern std::atomic<bool> are_calls_observed;
 
@@ -20,12 +18,13 @@ extern std::atomic<bool> are_calls_observed;
 void observe(const Op& op, c10::Device device, const torch::jit::Stack& arguments);
 
 // For each call as it finishes, while calls are observed. Returns whether it is a trial.
-bool note_finished(const Op& op, const Call& call);
+bool note_finished(const Call& call, bool has_open_check);
 
 // Who served this thread's last trial of the observed op: "surefoot", "stock" or "".
 std::string server_of_trial();
 
-// The observed calls that ended with a check open, for which only strict mode waits.
+// The waits that only strict mode makes: for a call that ends with a check open, or for a backward
+// pass that has such calls.
 int64_t count_strict_waits();
 
 }  // namespace surefoot::backend

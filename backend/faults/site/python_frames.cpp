@@ -3,30 +3,17 @@
 
 #include "backend/faults/site/python_frames.h"
 
-#include <strings.h>
-
 #include <algorithm>
-#include <array>
 #include <cstdlib>
-#include <sstream>
 
+#include "backend/core/words.h"
 #include "backend/faults/site/python_api.h"
 
 namespace surefoot::backend {
 namespace {
 
-std::vector<std::string>& library_folders() {
-  static auto* folders = new std::vector<std::string>;  // outlives the exit hooks
-  return *folders;
-}
-
-std::string& standard_library_folder() {
-  static auto* folder = new std::string;
-  return *folder;
-}
-
 bool is_installed_file(std::string_view file) {
-  const std::string& standard = standard_library_folder();
+  const std::string& standard = known_files().standard_library;
   return file.find("-packages/") != file.npos || file.starts_with("<frozen ") ||
          (!standard.empty() && file.starts_with(standard));
 }
@@ -44,17 +31,10 @@ bool is_generated_file(std::string_view file) {
 bool is_library_file(std::string_view file) {
   if (is_generated_file(file)) return true;
   // Without the package nobody has named torch's folder, so go by where installers put it.
-  if (library_folders().empty()) return file.find("-packages/torch/") != std::string_view::npos;
-  return std::ranges::any_of(library_folders(),
+  const std::vector<std::string>& folders = known_files().library_folders;
+  if (folders.empty()) return file.find("-packages/torch/") != std::string_view::npos;
+  return std::ranges::any_of(folders,
                              [&](const std::string& folder) { return file.starts_with(folder); });
-}
-
-bool are_call_sites_wanted() {
-  const char* value = std::getenv("SUREFOOT_CALL_SITES");
-  std::string word;
-  std::istringstream(value != nullptr ? value : "") >> word;
-  return std::ranges::none_of(std::array{"0", "off", "false", "no"},
-                              [&](const char* no) { return strcasecmp(word.c_str(), no) == 0; });
 }
 
 // Valid for as long as the frame is.
@@ -83,42 +63,19 @@ bool find_frame(IsSought is_sought) {
   return false;
 }
 
-// Calls `is_sought(file, read_into)` for the frames outside the libraries.
-template <class IsSought>
-void find_user_frame(IsSought is_sought) {
-  static const bool is_wanted = are_call_sites_wanted();
-  if (!is_wanted) return;
-  find_frame([&](PyObject* frame, std::string_view file) {
-    return !is_library_file(file) && is_sought(file, [&](SourceLine& line) {
-      line.path.assign(file.begin(), file.end());
-      line.number = PyFrame_GetLineNumber(frame);
-    });
-  });
-}
-
 }  // namespace
 
-SourceLine user_line() {
-  SourceLine line;
-  find_user_frame([&](std::string_view /*file*/, auto read_into) {
-    read_into(line);
-    return true;
-  });
-  return line;
-}
-
-UserLines user_lines(const SourceLine* innermost) {
-  UserLines lines;
-  if (innermost != nullptr) {
-    lines.innermost = *innermost;
-    if (!is_installed_file(innermost->file())) return lines;
-  }
-  find_user_frame([&](std::string_view file, auto read_into) {
+UserLines user_lines(const SourceLine& innermost) {
+  static const bool is_wanted = !is_switched_off(std::getenv("SUREFOOT_CALL_SITES"));
+  UserLines lines{innermost};
+  if (!is_wanted || (!innermost.path.empty() && !is_installed_file(innermost.file()))) return lines;
+  find_frame([&](PyObject* frame, std::string_view file) {
+    if (is_library_file(file)) return false;
     const bool is_own = !is_installed_file(file);
-    if (lines.innermost.path.empty()) {
-      read_into(lines.innermost);
-    } else if (is_own) {
-      read_into(lines.own);
+    if (lines.innermost.path.empty() || is_own) {
+      SourceLine& line = lines.innermost.path.empty() ? lines.innermost : lines.own;
+      line.path.assign(file.begin(), file.end());
+      line.number = PyFrame_GetLineNumber(frame);
     }
     return is_own;
   });
@@ -126,17 +83,15 @@ UserLines user_lines(const SourceLine* innermost) {
 }
 
 bool would_mishandle_error() {
-  constexpr std::array kFiles{
-      "/logging/__init__.py", "/torch/_dynamo/convert_frame.py", "/torch/_inductor/compile_fx.py",
-      "/torch/_inductor/runtime/triton_heuristics.py", "/surefoot/_compare/trial.py"};
   return find_frame([&](PyObject* /*frame*/, std::string_view file) {
-    return std::ranges::any_of(kFiles, [&](const char* known) { return file.ends_with(known); });
+    return std::ranges::any_of(known_files().careless_files,
+                               [&](const std::string& known) { return file.ends_with(known); });
   });
 }
 
-void set_library_folders(std::vector<std::string> folders, std::string standard_library) {
-  library_folders() = std::move(folders);
-  standard_library_folder() = std::move(standard_library);
+KnownFiles& known_files() {
+  static auto* files = new KnownFiles;  // outlives the exit hooks
+  return *files;
 }
 
 }  // namespace surefoot::backend

@@ -17,24 +17,26 @@ struct SourceLine {
   std::string_view file() const { return {path.data(), path.size()}; }
 };
 
-// The innermost frame outside the libraries. Takes the GIL, so never call it under a lock. Unknown
-// in a thread that Python does not run, and if SUREFOOT_CALL_SITES is 0.
-SourceLine user_line();
-
 struct UserLines {
-  SourceLine innermost;  // as user_line()
+  SourceLine innermost;  // of the frames outside the libraries
   SourceLine own;        // if that one is in an installed package: the innermost that is not
 };
 
-// `innermost` is sought, unless it is given.
-UserLines user_lines(const SourceLine* innermost = nullptr);
+// `innermost` is sought, unless it is given. Takes the GIL, so never call it under a lock. The
+// lines are unknown in a thread that Python does not run, and if SUREFOOT_CALL_SITES is 0.
+UserLines user_lines(const SourceLine& innermost = {});
 
-// Whether a caller is Python's logging or a trial of `surefoot compare`, which swallow errors, or
-// the compiler, which reports them as its own failure. Takes the GIL too.
+// Whether a caller is in one of the `careless_files`. Takes the GIL too.
 bool would_mishandle_error();
 
-// Frames under `folders` are passed over, and those of the standard library are not the user's own.
-// Set once, when the Python package is imported.
-void set_library_folders(std::vector<std::string> folders, std::string standard_library);
+struct KnownFiles {
+  std::vector<std::string> library_folders;  // whose frames are passed over
+  std::string standard_library;              // whose frames are not the user's own
+  // The endings of those whose code would swallow an error, or take it for its own.
+  std::vector<std::string> careless_files;
+};
+
+// The Python package sets these once, when it is imported.
+KnownFiles& known_files();
 
 }  // namespace surefoot::backend

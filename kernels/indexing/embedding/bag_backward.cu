@@ -1,5 +1,5 @@
-// `bag_of` comes from the forward pass, which leaves parts of it unwritten if it met bad offsets.
-// So it is read through the checked loader too, but an entry that names no bag is only skipped.
+// `bag_of` is whatever the caller passes as the forward pass's. So it is read through the checked
+// loader too, but an entry that names no bag is only skipped.
 
 #include "kernels/faults/report.cuh"
 #include "kernels/indexing/embedding/row_sum.cuh"

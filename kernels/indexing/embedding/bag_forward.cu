@@ -27,7 +27,8 @@ __device__ __forceinline__ void store_index(const BagForward& plan, std::byte* l
 }
 
 // The indices from one offset to the next. As in stock's kernel, the last bag runs to the end of
-// the indices, even if include_last_offset names an earlier one. Empty if the offsets are bad.
+// the indices, even if include_last_offset names an earlier one. A bad offset acts as 0, and a bag
+// that ends before it begins is empty. So whatever the offsets are, each index is in some bag.
 __device__ __forceinline__ BagRange range_of(const BagForward& plan, int64_t bag, bool& bad) {
   const IndexList& offsets = plan.lists[1];
   const bool is_last = bag + 1 == offsets.entries;
@@ -38,8 +39,9 @@ __device__ __forceinline__ BagRange range_of(const BagForward& plan, int64_t bag
   const int64_t begin = offsets.resolve(raw[0], bad);
   const int64_t end = is_last ? plan.lists[0].entries : offsets.resolve(raw[1], bad);
   bad |= end < begin || (bag == 0 && begin != 0);
-  if (bad || (bag == plan.bags && bag > 0)) return {0, 0};
-  return {begin, bag + 1 == plan.bags ? plan.lists[0].entries : end};
+  if (bag == plan.bags && bag > 0) return {0, 0};
+  const int64_t first = bag == 0 ? 0 : begin;
+  return {first, bag + 1 == plan.bags ? plan.lists[0].entries : max(first, end)};
 }
 
 // The `piece`th of 2^bits.
@@ -62,10 +64,9 @@ struct BagTotal {
   int64_t winners[kTakesMax ? kVector : 1];  // among the numbers, or kNoIndex
   int64_t first_row;
   uint32_t first_nans;  // a bit for each element
-  bool bad;
 
-  __device__ static BagTotal empty(bool bad) {
-    BagTotal total{.bad = bad};
+  __device__ static BagTotal empty() {
+    BagTotal total{};
 #pragma unroll
     for (int64_t& winner : total.winners) winner = kNoIndex;
     return total;
@@ -106,7 +107,6 @@ struct BagTotal {
       }
     }
     count += later.count;
-    bad |= later.bad;
   }
 
   __device__ void store(const BagForward& plan, int64_t bag, int64_t column) const {
@@ -117,7 +117,7 @@ struct BagTotal {
     for (int i = 0; i < kVector; ++i) {
       const bool leads_with_nan = kTakesMax && (first_nans >> i & 1) != 0;
       const Acc value = plan.mode == BagMode::kMean && count > 0 ? values[i] / count : values[i];
-      result[i] = static_cast<T>(bad || leads_with_nan ? kNan : value);
+      result[i] = static_cast<T>(leads_with_nan ? kNan : value);
       if constexpr (kTakesMax) {
         store_index(plan, plan.max_indices, place * kVector + i,
                     leads_with_nan ? first_row : winners[i]);
@@ -129,7 +129,7 @@ struct BagTotal {
 
 template <class Total>
 __device__ __forceinline__ void add_rows(const BagForward& plan, BagRange range, int64_t column,
-                                         Total& total) {
+                                         Total& total, bool& bad) {
   using T = typename Total::Element;
   using Word = typename Total::Elements::Word;
   const std::byte* table = plan.table.data + column * plan.row.table_column_bytes;
@@ -151,7 +151,7 @@ __device__ __forceinline__ void add_rows(const BagForward& plan, BagRange range,
     Word words[kRowsInFlight];
 #pragma unroll
     for (int i = 0; i < kRowsInFlight; ++i) {
-      rows[i] = first + i < range.end ? plan.lists[0].resolve(raw[i], total.bad) : kNoIndex;
+      rows[i] = first + i < range.end ? plan.lists[0].resolve(raw[i], bad) : kNoIndex;
       if (rows[i] != kNoIndex) {
         words[i] = *reinterpret_cast<const Word*>(table + rows[i] * plan.table.row_bytes);
       }
@@ -209,14 +209,13 @@ __global__ __launch_bounds__(kEmbeddingThreads,
       return reinterpret_cast<Total*>(
           plan.totals)[((bag << plan.part_bits) + part) * plan.row.columns + column];
     };
-    Total total = Total::empty(bad);
+    Total total = Total::empty();
     if constexpr (kFromParts) {
 #pragma unroll 1
       for (int64_t part = own.begin; has_column && part < own.end; ++part)
         total.add(total_of_part(part));
     } else if (has_column) {
-      add_rows(plan, own, column, total);
-      bad |= total.bad;
+      add_rows(plan, own, column, total, bad);
     }
     if (tile >= step) __syncthreads();  // the last tile's totals have been read
     join_members(plan, member, total);

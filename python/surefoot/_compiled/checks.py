@@ -1,4 +1,4 @@
-"""The ops that checked graphs call. backend/preconditions/compiled.h describes the ones written in C++."""
+"""The ops that checked graphs call. backend/preconditions/index_alone.h describes those in C++."""
 
 import enum
 import os
@@ -25,6 +25,9 @@ class Role(enum.IntEnum):
     TOKEN = 2
     LABEL = 3
     MASK_COUNT = 6
+
+
+MAKES_NEW_TENSOR = "surefoot_makes_new_tensor"  # in a node's "custom" metadata
 
 
 class Site(NamedTuple):

@@ -1,9 +1,10 @@
 """Checks for ops that are decomposed, and lose their rules, before the ATen graph is made.
 
 These go into Dynamo's graph. Each is a composite op, which returns the argument that it checked,
-made harmless.
+with stand-ins for its bad entries.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from .._library import ops
-from .checks import Role, library, site_of
+from .checks import MAKES_NEW_TENSOR, Role, library, site_of
 
 
 def _composite(schema: str) -> Callable[[Callable[..., Tensor]], Any]:
@@ -57,7 +58,16 @@ def masked_scatter(mask: Tensor, target: Tensor, source: Tensor, *site: object) 
 def binary_cross_entropy(target: Tensor, input: Tensor, *site: object) -> Tensor:
     if target.shape == input.shape and target.dtype == input.dtype:  # or the loss itself objects
         ops._check_probabilities(input.detach(), target.detach(), *site)
-    return target
+    return _as_probabilities(target)
+
+
+@_composite("Tensor input")
+def probabilities(input: Tensor, *site: object) -> Tensor:
+    return _as_probabilities(input)
+
+
+def _as_probabilities(x: Tensor) -> Tensor:
+    return x.where((x >= 0) & (x <= 1), 0.5) if x.is_floating_point() else x
 
 
 class _Rule(NamedTuple):
@@ -66,12 +76,14 @@ class _Rule(NamedTuple):
     given: list[str]  # to the check. It replaces the first.
 
 
-_ONE_HOT = _Rule(one_hot, ["input", "num_classes"], ["input", "num_classes"])
-_TAKE = _Rule(take_along_dim, ["input", "indices", "dim"], ["indices", "input", "dim"])
-_SCATTER = _Rule(masked_scatter, ["input", "mask", "source"], ["mask", "input", "source"])
-_ENTROPY = _Rule(binary_cross_entropy, ["input", "target"], ["target", "input"])
-_RULES: dict[object, _Rule] = {  # by function, or by a method's name
-    F.one_hot: _ONE_HOT,
+_TAKE = [_Rule(take_along_dim, ["input", "indices", "dim"], ["indices", "input", "dim"])]
+_SCATTER = [_Rule(masked_scatter, ["input", "mask", "source"], ["mask", "input", "source"])]
+_ENTROPY = [
+    _Rule(binary_cross_entropy, ["input", "target"], ["target", "input"]),
+    _Rule(probabilities, ["input"], ["input"]),
+]
+_RULES: dict[object, list[_Rule]] = {  # by function, or by a method's name
+    F.one_hot: [_Rule(one_hot, ["input", "num_classes"], ["input", "num_classes"])],
     torch.take_along_dim: _TAKE,
     "take_along_dim": _TAKE,
     torch.masked_scatter: _SCATTER,
@@ -80,14 +92,12 @@ _RULES: dict[object, _Rule] = {  # by function, or by a method's name
     F.binary_cross_entropy: _ENTROPY,
     torch._C._nn.binary_cross_entropy: _ENTROPY,
 }
-
-
-def _arguments(node: Node, parameters: list[str]) -> dict[str, Any]:
-    return {**dict(zip(parameters, node.args, strict=False)), **node.kwargs}
+# In the ATen graph, nothing else tells these from their in-place forms.
+_WRITES = re.compile(r"index_(add|copy|fill|put|reduce)|put|scatter(_add|_reduce)?")
 
 
 def _check(node: Node, rule: _Rule) -> None:
-    arguments = _arguments(node, rule.parameters)
+    arguments = {**dict(zip(rule.parameters, node.args, strict=False)), **node.kwargs}
     given = [arguments.get(name) for name in rule.given]
     values = [each.meta.get("example_value") for each in given if isinstance(each, Node)]
     if not all(value.is_cuda for value in values if isinstance(value, Tensor)):
@@ -101,20 +111,13 @@ def _check(node: Node, rule: _Rule) -> None:
         node.update_arg(rule.parameters.index(rule.given[0]), checked)
 
 
-def updates_statistics(node: Node) -> bool:
-    """Whether this is a norm that writes to its running mean and variance."""
-    flags: dict[object, str] = {F.batch_norm: "training", F.instance_norm: "use_input_stats"}
-    flag = flags.get(node.target)
-    if flag is None:
-        return False
-    parameters = ["input", "running_mean", "running_var", "weight", "bias", flag]
-    arguments = _arguments(node, parameters)
-    is_on = arguments.get(flag, node.target is F.instance_norm)
-    return bool(is_on) and arguments.get("running_mean") is not None
-
-
 def add_early_checks(module: GraphModule) -> None:
     for node in list(module.graph.nodes):
-        if node.op in ("call_function", "call_method") and (rule := _RULES.get(node.target)):
+        if node.op not in ("call_function", "call_method"):
+            continue
+        for rule in _RULES.get(node.target, []):
             _check(node, rule)
+        name = getattr(node.target, "__name__", str(node.target))
+        if _WRITES.fullmatch(name) and node.kwargs.get("out") is None:
+            node.meta["custom"] = {**node.meta.get("custom", {}), MAKES_NEW_TENSOR: True}
     module.recompile()

@@ -23,7 +23,7 @@ from .._library import core, ops
 from .._torch_internals import add_lambda_guard, call_unseen
 from . import warn_unchecked
 from .checks import site_of
-from .early import add_early_checks, updates_statistics
+from .early import add_early_checks
 from .rewrite import add_checks
 
 _PASS = "joint_custom_pre_pass"
@@ -71,13 +71,12 @@ class _CheckingPass(CustomGraphPass):
         nodes = [node for module in modules for node in module.graph.nodes]
         # No cache key holds line numbers, so a cached graph would name a line that has since moved.
         self.sites = list(map(site_of, nodes))
-        self.has_norm = any(map(updates_statistics, nodes))
 
     def __call__(self, graph: Graph) -> None:
         for each in self.theirs:
             each(graph)
         try:
-            add_checks(graph, self.has_norm)
+            add_checks(graph)
         except Exception as error:  # each step leaves a graph that runs
             warn_unchecked(error)
 
@@ -106,19 +105,17 @@ def _recompile_when_switched(is_on: bool) -> None:
         install_guard(GlobalStateSource().make_guard(add_guard))
 
 
-def _waiting(compiled: Callable[..., Any], has_norm: bool, replays: bool) -> Callable[..., Any]:
-    """A norm is a sync point. Strict mode waits after a replay, since it cannot wait inside."""
+def _waiting(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    """Strict mode waits after a replay, once Inductor's graph trees have finished with it."""
 
     @functools.wraps(compiled, updated=())  # by its attributes, Dynamo would unwrap this again
     def run(*arguments: Any) -> Any:
-        if has_norm:
-            call_unseen(ops._wait_for_own)
         result = compiled(*arguments)
-        if replays and core.surefoot_current_setting() == _STRICT:
+        if core.surefoot_current_setting() == _STRICT:
             call_unseen(ops._wait_for_own)
         return result
 
-    return run if has_norm or replays else compiled
+    return run
 
 
 def _checking_pass(model: GraphModule, patches: dict[str, Any]) -> _CheckingPass:
@@ -149,7 +146,7 @@ def _wrap(stock: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             _is_compiling.reset(outer)
         replays = patches.get("triton.cudagraphs", config.triton.cudagraphs)
-        return _waiting(compiled, ours.has_norm, replays) if ours else compiled
+        return _waiting(compiled) if ours and replays else compiled
 
     return compile_fx
 

@@ -5,6 +5,7 @@ is added is pointwise, and fuses into the kernels that were there.
 """
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ import torch
 from torch.fx import Graph, Node
 
 from .._library import ops
-from .checks import Role, site_of
+from .checks import MAKES_NEW_TENSOR, Role, site_of
 from .ranges import argument, extent, is_at_most, origin, provably_fits, value_of
 
 aten = torch.ops.aten
@@ -22,6 +23,7 @@ _WRAPPING = {"index", "index_fill", "index_put", "_index_put_impl", "put", "take
 _ROLES = {"embedding": Role.TOKEN, "put": Role.FLAT_INDEX, "take": Role.FLAT_INDEX}
 # Decompositions use the unsafe write for indices of their own making, but these pass on the user's.
 _UNSAFE_FOR_USERS = {"embedding_dense_backward", "max_unpool2d", "max_unpool3d"}
+_TESTS = aten.eq.Scalar, aten.ne.Scalar
 _INHERITED = "ac_graph_id", "original_aten", "partitioner_tag", "recompute", "seq_nr", "stack_trace"
 
 
@@ -56,15 +58,20 @@ def _is_index(index: Node) -> bool:
     return bool(value_of(index).is_cuda and value_of(index).dtype in (torch.int32, torch.int64))
 
 
+def _is_compared_with_0(index: Node) -> bool:
+    return any(user.target in _TESTS and user.args[1] == 0 for user in index.users)
+
+
 class _Access:
     """Rewrites one read or write. Nodes go in wherever the graph is inserting."""
 
-    def __init__(self, node: Any, checks: _Checks, is_training: bool):
-        self.node, self.indexed = node, node.args[0]
-        self.checks, self.is_training = checks, is_training
+    def __init__(self, node: Any, checks: _Checks):
+        self.node, self.indexed, self.checks = node, node.args[0], checks
         self.op = node.meta.get("original_aten", node.target).name().partition(".")[0]
         self.name = self.op.removeprefix("aten::").removesuffix("_")
         self.is_loss = self.name.startswith("nll_loss")
+        self.is_unpool = self.name.startswith("max_unpool")
+        self.is_new = self.is_unpool or MAKES_NEW_TENSOR in node.meta.get("custom", {})
 
     def call(self, target: Any, *args: Any, **kwargs: Any) -> Node:
         new: Node = self.node.graph.call_function(target, args, kwargs)
@@ -86,15 +93,30 @@ class _Access:
     def both(self, conditions: list[Node]) -> Node:
         return functools.reduce(functools.partial(self.call, aten.logical_and.default), conditions)
 
+    def inside(self, index: Node, size: Any, wraps: bool = False) -> Node:
+        lifted = self.call(aten.add.Tensor, index, size) if wraps else index
+        return self.both(
+            [self.call(aten.ge.Scalar, lifted, 0), self.call(aten.lt.Scalar, index, size)]
+        )
+
+    def mend(self, user: Node, size: Any, stand_in: int) -> None:
+        """Gives an earlier or a later node `stand_in` for each bad entry of its first argument."""
+        access = _Access(user, self.checks)
+        with user.graph.inserting_before(user):
+            user.update_arg(
+                0, access.where(access.inside(access.indexed, size), access.indexed, stand_in)
+            )
+
     def rule_of(self, index: Any, size: Any) -> tuple[Node, _Rule]:
         """What the user gave, from which a decomposition may have made `index`, and its rule."""
         made = origin(index)
         if self.is_loss and made.target is aten.where.self:
             is_counted, labels, _ = made.args  # where(labels != ignore_index, labels, 0)
             return labels, _Rule(size, False, is_counted.args[1])
-        if self.name.startswith("max_unpool") and made.target is aten.add.Tensor:
+        if self.is_unpool and made.target is aten.add.Tensor:
             positions, starts = made.args  # positions + plane * its size
-            return positions, _Rule(origin(starts).args[1], False)
+            self.mend(made, plane := origin(starts).args[1], 0)
+            return positions, _Rule(plane, False)
         return index, _Rule(size, self.name in _WRAPPING)
 
     def check(self, subject: Node, dim: int, rule: _Rule) -> Node | None:
@@ -119,30 +141,59 @@ class _Access:
         if provably_fits(index, extent(self.indexed, dim), wraps):
             return None
         size = self.size(self.indexed, dim)
-        lifted = self.call(aten.add.Tensor, index, size) if wraps else index
-        bounds = [self.call(aten.ge.Scalar, lifted, 0), self.call(aten.lt.Scalar, index, size)]
-        subject, rule = self.rule_of(index, size)
+        is_inside = self.inside(index, size, wraps)
         if _is_backward(self.node) and self.name.endswith("backward"):
-            return _Use(self.both(bounds), None)  # of an op whose forward pass has the check
-        return _Use(self.both(bounds), self.check(subject, dim, rule))
+            return _Use(is_inside, None)  # of an op whose forward pass has the check
+        subject, rule = self.rule_of(index, size)
+        verdict = self.check(subject, dim, rule)
+        if verdict and rule.ignored is not None:
+            self.ignore_bad_labels(subject, dim, rule.ignored, verdict)
+        return _Use(is_inside, verdict)
 
-    def usable(self, use: _Use) -> Node:
-        """The entries that may be used. It depends on the verdict so that the check runs first."""
-        if use.verdict is None:
-            return use.is_inside
-        return self.call(aten.logical_or.default, use.is_inside, use.verdict)
+    def ignore_bad_labels(self, labels: Node, dim: int, ignored: int, verdict: Node) -> None:
+        """Each test for `ignore_index` takes a bad label for it, and a mean of no labels is 0."""
+        node, classes = self.indexed, None
+        while (node := node.next).op != "output":
+            if node.target in _TESTS and (origin(node.args[0]), node.args[1]) == (
+                origin(labels),
+                ignored,
+            ):
+                with node.graph.inserting_before(node):
+                    classes = classes or self.size(self.indexed, dim)
+                self.mend(node, classes, ignored)
+            elif (
+                node.target is aten.div.Tensor
+                and node > verdict
+                and self.is_count(count := node.args[1])
+            ):
+                with node.graph.inserting_before(node):
+                    stays = self.call(aten.logical_or.default, verdict, count)
+                    node.update_arg(1, self.where(stays, count, 1))
 
-    def harmless(self, indices: list[Any], uses: dict[int, _Use]) -> tuple[list[Any], Node]:
-        """The subscripts with 0 for each bad entry, and which points of the result are good."""
-        masks = {dim: self.usable(use) for dim, use in uses.items()}
-        safe = [self.where(masks[d], i, 0) if d in masks else i for d, i in enumerate(indices)]
-        is_good, dims = self.both([*masks.values()]), [d for d, i in enumerate(indices) if i]
-        are_adjacent = dims[-1] - dims[0] + 1 == len(dims)
-        for _ in range(
-            value_of(self.indexed).dim() - (dims[-1] + 1 if are_adjacent else len(dims))
-        ):
-            is_good = self.call(aten.unsqueeze.default, is_good, -1)
-        return safe, is_good
+    def is_count(self, divisor: Any) -> bool:
+        """Whether it may be what this loss's mean divides by."""
+        is_scalar = (
+            isinstance(value := value_of(divisor), torch.Tensor)
+            and value.is_cuda
+            and not value.dim()
+        )
+        return (
+            is_scalar
+            and divisor.meta.get("stack_trace") == self.node.meta.get("stack_trace")
+            and not _is_backward(divisor)
+        )
+
+    def stand_in(self, index: Node, use: _Use) -> Node:
+        """0 for each bad entry. It depends on the verdict so that the check runs first."""
+        usable = (
+            self.call(aten.logical_or.default, use.is_inside, use.verdict)
+            if use.verdict
+            else use.is_inside
+        )
+        return self.where(usable, index, 0)
+
+    def stand_ins(self, indices: list[Any], uses: dict[int, _Use]) -> list[Any]:
+        return [self.stand_in(i, uses[d]) if d in uses else i for d, i in enumerate(indices)]
 
     def uses(self, indices: list[Any]) -> dict[int, _Use]:
         if not all(map(_is_index, filter(None, indices))):
@@ -150,39 +201,35 @@ class _Access:
         return {dim: use for dim, i in enumerate(indices) if i and (use := self.use(dim, i))}
 
     def is_empty(self, *dims: int) -> bool:
-        """No index is harmless then. Sizes of 0 are never symbolic."""
+        """No index can stand in then. Sizes of 0 are never symbolic."""
         return any(is_at_most(extent(self.indexed, dim), 0) for dim in dims)
 
     def replace(self, result: Node) -> None:
         self.node.replace_all_uses_with(result, lambda user: user is not result)
 
-    def poison(self, is_good: Node, is_empty: bool) -> None:
-        """A training graph would store the mask for its backward pass, so there only a loss is."""
+    def read_nothing(self, uses: Iterable[_Use]) -> None:
+        """A read of an empty table gives zeros, which wait for its checks."""
         result = value_of(self.node)
-        if self.is_training and not self.is_loss and not is_empty:
-            return
-        read = self.node
-        if is_empty:
-            sizes = [self.size(read, d) for d in range(result.dim())]
-            read = self.call(aten.full.default, sizes, 0, dtype=result.dtype, device=result.device)
-        with self.node.graph.inserting_before(self.node.next):
-            is_inexact = result.is_floating_point() or result.is_complex()
-            self.replace(self.where(is_good, read, float("nan") if is_inexact else 0))
+        sizes = [self.size(self.node, d) for d in range(result.dim())]
+        zeros = self.call(aten.full.default, sizes, 0, dtype=result.dtype, device=result.device)
+        verdicts = [use.verdict for use in uses if use.verdict]
+        self.replace(self.where(self.both(verdicts), zeros, 0) if verdicts else zeros)
 
     def subscript(self) -> None:
         is_lookup = self.node.target is aten.embedding.default
         indices = [self.node.args[1]] if is_lookup else self.node.args[1]
         if uses := self.uses(indices):
-            safe, is_good = self.harmless(indices, uses)
+            safe = self.stand_ins(indices, uses)
             self.node.update_arg(1, safe[0] if is_lookup else safe)
-            self.poison(is_good, self.is_empty(*uses))
+            if self.is_empty(*uses):
+                self.read_nothing(uses.values())
 
     def gather(self) -> None:
         _, dim, index, *_ = self.node.args
         if _is_index(index) and (use := self.use(dim, index)):
-            is_good = self.usable(use)
-            self.node.update_arg(2, self.where(is_good, index, 0))
-            self.poison(is_good, self.is_empty(dim))
+            self.node.update_arg(2, self.stand_in(index, use))
+            if self.is_empty(dim):
+                self.read_nothing([use])
 
     def index_put(self) -> None:
         is_unsafe = self.node.target is aten._unsafe_index_put.default
@@ -191,23 +238,28 @@ class _Access:
         _, indices, values, *_ = self.node.args
         if not (uses := self.uses(indices)):
             return
-        accumulate = argument(self.node, 3, "accumulate", False)
-        if verdicts := [use.verdict for use in uses.values() if use.verdict]:
-            others = [use for use in uses.values() if not use.verdict]
-            indices = self.harmless(indices, uses)[0] if others else indices
-            gated = indices, values, accumulate, self.both(verdicts)
-            self.replace(self.call(ops._gated_index_put.default, self.indexed, *gated))
-        else:
-            safe, is_good = self.harmless(indices, uses)
-            self.node.update_arg(1, safe)
-            self.node.update_arg(2, self.where(is_good, values, 0) if accumulate else values)
+        safe = self.stand_ins(indices, uses)
+        verdicts = [use.verdict for use in uses.values() if use.verdict]
+        if verdicts and (not self.is_new or self.is_empty(*uses)):
+            accumulate = argument(self.node, 3, "accumulate", False)
+            gated = (
+                indices if len(verdicts) == len(uses) else safe,
+                values,
+                accumulate,
+                self.both(verdicts),
+            )
+            return self.replace(self.call(ops._gated_index_put.default, self.indexed, *gated))
+        self.node.update_arg(1, safe)
+        if self.name == "embedding_dense_backward" and _is_compared_with_0(indices[0]):
+            is_inside = self.call(aten.unsqueeze.default, uses[0].is_inside, -1)
+            self.node.update_arg(2, self.where(is_inside, values, 0))  # row 0 is the padding
 
     def scatter(self) -> None:
         _, dim, index, source, *_ = self.node.args
         if not _is_index(index) or not (use := self.use(dim, index)):
             return
-        self.node.update_arg(2, self.where(self.usable(use), index, 0))
-        if use.verdict is None:
+        self.node.update_arg(2, self.stand_in(index, use))
+        if use.verdict is None or (self.is_new and not self.is_empty(dim)):
             return
         if self.node.target is aten.scatter_add.default and not self.is_empty(dim):
             self.node.update_arg(3, self.where(use.verdict, source, -0.0))  # which changes no bit
@@ -215,14 +267,6 @@ class _Access:
         written = self.indexed if self.is_empty(dim) else self.node
         with self.node.graph.inserting_before(self.node.next):
             self.replace(self.call(aten.where.self, use.verdict, written, self.indexed))
-
-    def statistics(self) -> None:
-        """Keeps a buffer as it was unless every check of the forward pass is good."""
-        every = (verdict for rules in self.checks.values() for _, verdict in rules)
-        verdicts, new = [each for each in every if not _is_backward(each)], self.node.args[1]
-        if verdicts and torch.Tag.pointwise in getattr(new.target, "tags", ()):
-            gated = self.call(aten.where.self, self.both(verdicts), new, self.indexed)
-            self.node.update_arg(1, gated)
 
     def assertion(self) -> None:
         message = argument(self.node, 1, "assert_msg", "Expected a nonzero value, but got zero")
@@ -249,14 +293,12 @@ _REWRITES = {
 }
 
 
-def add_checks(graph: Graph, updates_statistics: bool) -> None:
-    rewrites = _REWRITES | ({aten.copy_.default: _Access.statistics} if updates_statistics else {})
+def add_checks(graph: Graph) -> None:
     checks: _Checks = {}
-    is_training = any(map(_is_backward, graph.nodes))
     for node in list(graph.nodes):
         if node.target is ops._check_probabilities.default and not _is_backward(node):
             node.meta["partitioner_tag"] = "must_be_in_forward"
-        if node.target in rewrites and value_of(node.args[0]).is_cuda:
+        if node.target in _REWRITES and value_of(node.args[0]).is_cuda:
             with graph.inserting_before(node):
-                rewrites[node.target](_Access(node, checks, is_training))
+                _REWRITES[node.target](_Access(node, checks))
     graph.eliminate_dead_code()

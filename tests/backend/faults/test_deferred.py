@@ -42,14 +42,14 @@ def test_the_error_comes_late_but_names_the_line(x):
         surefoot.check()
     assert not isinstance(caught.value, IndexError)
     assert_mentions(caught.value, f"test_deferred.py:{line}")
-    torch.testing.assert_close(result.cpu(), torch.tensor([1, float("nan")]), equal_nan=True)
+    assert result.tolist() == [1, 0]
 
 
-def test_a_bad_integer_lane_is_zero(x):
-    result = x.long()[index(3, 12)]
+def test_a_bad_read_of_integers_gives_entry_0(x):
+    result = (x + 5).long()[index(3, 12)]
     with late(12):
         surefoot.check()
-    assert result.tolist() == [3, 0]
+    assert result.tolist() == [8, 5]
 
 
 @pytest.mark.parametrize(("mode", "waits"), [("strict", 3), ("deferred", 0)])
@@ -90,7 +90,7 @@ def test_check_waits_once_for_a_stream_of_calls(x):
     assert counts.host_waits == surefoot_simulator.active()
 
 
-def test_optimizer_never_sees_a_poisoned_gradient():
+def test_optimizer_never_sees_a_bad_batch():
     table = torch.nn.Embedding(4, 3).cuda()
     before, optimizer = table.weight.detach().cpu(), torch.optim.SGD(table.parameters(), lr=1)
     tokens = index(1, 4)
@@ -110,7 +110,7 @@ def test_a_backward_pass_is_its_callers(x, mode):
     with late(77) as caught, surefoot.guard(mode):
         loss.backward()
     assert_mentions(caught.value, "IndexSelectBackward0")
-    assert isinstance(caught.value, surefoot.BoundsError) == (mode == "strict")
+    assert isinstance(caught.value, IndexError) == (mode == "strict")
 
 
 def test_the_forward_pass_is_blamed_in_a_thread_younger_than_the_autograd_engines():

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import surefoot
-from late_faults import Adapter, cuda, fault, lagging, resident_bytes
+from late_faults import Adapter, capture, cuda, fault, lagging, resident_bytes
 from support import ours_only_with_a_graph, served
 from surefoot_simulator import active, counting
 
@@ -34,8 +34,17 @@ class Server:
         self.graph.replay()
         return self.out.clone()
 
+    def accept(self, request):
+        """The result, or in strict mode the error that the replay raised."""
+        try:
+            return self.submit(request)
+        except surefoot.BoundsError as error:
+            return error
+
 
 def answer(result):
+    if isinstance(result, surefoot.BoundsError):
+        return result.value
     try:
         return result.tolist()
     except RuntimeError as error:
@@ -44,14 +53,15 @@ def answer(result):
 
 @ours_only_with_a_graph
 @pytest.mark.parametrize("shared", [False, True], ids=["own_graphs", "one_graph"])
-def test_a_fault_goes_to_the_thread_that_replayed(shared):
+def test_a_fault_goes_to_the_thread_that_replayed(shared, mode):
     requests = [[1, 11], [1, 2], [12, 3], [4, 5]]
     servers = [Server()] * 4 if shared else [Server() for _ in requests]
     threads = [ThreadPoolExecutor(1) for _ in requests]
     results = [
-        thread.submit(server.submit, request).result()
+        thread.submit(server.accept, request).result()
         for thread, server, request in zip(threads, servers, requests, strict=True)
     ]
+    assert [isinstance(each, Exception) for each in results] == [mode == "strict", False] * 2
     answers = [threads[i].submit(answer, results[i]).result() for i in (3, 1, 2, 0)]
     assert answers == [[4, 5], [1, 2], 12, 11]
 
@@ -61,7 +71,7 @@ def test_a_fault_goes_to_the_task_that_replayed(mode):
 
     @surefoot.guard(mode)
     async def request(ids, pauses):
-        result = server.submit(ids)
+        result = server.accept(ids)
         for _ in range(pauses):
             await asyncio.sleep(0)
         return answer(result)
@@ -73,14 +83,17 @@ def test_a_fault_goes_to_the_task_that_replayed(mode):
 
 
 def test_a_fault_outlives_its_graph():
-    Server().submit([1, 11])
+    server = Server()
+    with surefoot.guard("off"):  # or strict mode would raise at once
+        server.submit([1, 11])
+    del server
     with fault(11):
         Server()
         surefoot.check()
     assert answer(Server().submit([1, 2])) == [1, 2]  # perhaps in the same slot
 
 
-def test_only_a_replay_is_waited_for_and_not_its_device():
+def test_only_a_replay_is_waited_for_and_not_its_device(mode):
     server, side, x = Server(), torch.cuda.Stream(), torch.zeros(1).cuda()
     optimizer = torch.optim.SGD([x.clone().requires_grad_()])
     with counting() as idle:
@@ -94,7 +107,7 @@ def test_only_a_replay_is_waited_for_and_not_its_device():
         optimizer.step()
         surefoot.check()
         is_side_done = side.query()
-    assert (idle.host_waits, busy.host_waits) == (0, active())
+    assert (idle.host_waits, busy.host_waits) == (0, active() * (3 if mode == "strict" else 1))
     assert not (is_side_done and active())
 
 
@@ -146,3 +159,20 @@ def test_slots_are_freed_with_their_graph():
     with served("aten::embedding"):
         capture(100)
     assert resident_bytes() - host < 2**22  # the slots of 20,000 calls take 12 MiB
+
+
+SIZED_BY_A_MASK = {
+    "read": lambda x, mask: x[mask],
+    "masked_select": lambda x, mask: x.masked_select(mask),
+    "write": lambda x, mask: x.__setitem__(mask, x[:2] + 1),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+@pytest.mark.parametrize("name", SIZED_BY_A_MASK)
+def test_a_mask_in_a_capture_is_refused_with_its_line(name):
+    """Stock's error speaks only of an earlier one, and leaves the capture's stream current."""
+    x, mask, select = torch.arange(3.0).cuda(), cuda([True, False, True]), SIZED_BY_A_MASK[name]
+    with fault("mask", "capture", f"test_graphs.py:{select.__code__.co_firstlineno}"):
+        capture(lambda: select(x, mask))
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()

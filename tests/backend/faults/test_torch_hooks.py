@@ -3,7 +3,6 @@
 import ctypes
 import io
 import threading
-from contextlib import suppress
 
 import pytest
 import torch
@@ -17,23 +16,15 @@ from surefoot._torch_internals import COMPILED_CHECKS_FROM, TORCH_VERSION
 pytestmark = pytest.mark.ours_only
 
 
-def after_a_catch(result, _):
-    with suppress(RuntimeError):
-        result.cpu()
-    result.backward(result.detach())
-
-
 HOOKS = {
     "backward": lambda result, _: result.backward(result.detach()),
     "grad": lambda result, _: torch.autograd.grad(result, result, result.detach()),
-    "spoiled": after_a_catch,
     "step": lambda *_: torch.optim.SGD([torch.ones(1, requires_grad=True)]).step(),
     "save": lambda _, folder: torch.save([], folder / "never.pt"),
     "save_to_buffer": lambda *_: torch.save([], io.BytesIO()),
     "device": lambda *_: torch.cuda.synchronize(),
     "stream": lambda *_: torch.cuda.current_stream().synchronize(),
     "event": lambda *_: torch.cuda.current_stream().record_event().synchronize(),
-    "batch_norm": lambda *_: torch.nn.BatchNorm1d(3)(None),
 }
 if hasattr(torch, "accelerator"):
     HOOKS["accelerator"] = lambda *_: torch.accelerator.synchronize()

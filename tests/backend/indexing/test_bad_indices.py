@@ -207,9 +207,8 @@ def test_bad_index_is_named_and_writes_nothing(name, device, mode, bad):
         assert_mentions(error, value, way.size, error.op)
         line = int(re.search(r"test_bad_indices\.py:(\d+)", str(error))[1])
         assert line in {number for _, _, number in way.use.__code__.co_lines()}
-        # Only a call that is left to stock is waited for in deferred mode.
-        is_prompt = mode == "strict" or name == "index_seventh_of_seven"
-        assert isinstance(error, surefoot.BoundsError) == is_prompt
+        assert isinstance(error, surefoot.BoundsError)
+        assert isinstance(error, IndexError) == (mode == "strict")
         assert all(map(torch.equal, bits(x, v), before))
         assert_cuda_works()
         surefoot.check()

@@ -136,14 +136,14 @@ def test_bags_that_are_cut_into_pieces(count, launches, dtype, width, mode, enab
     torch.testing.assert_close(actual, expected, equal_nan=True)
 
 
-def test_a_bad_id_in_one_piece_poisons_only_its_bag():
+def test_a_bad_id_in_one_piece_of_a_bag_acts_as_0():
     ids = torch.zeros(9000, dtype=torch.long)
     ids[8000] = 7
     arguments = ids.cuda(), torch.ones(7, 8).cuda(), torch.tensor([0, 4000]).cuda()
     with pytest.raises(RuntimeError) as caught, surefoot.guard("deferred"):
         bags = F.embedding_bag(*arguments, mode="sum")
     assert caught.value.position == (8000,)
-    assert bags[0].eq(4000).all() and bags[1].isnan().all()
+    assert bags[0].eq(4000).all() and bags[1].eq(5000).all()
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

@@ -1,13 +1,10 @@
 """Bad values that would reach a stock kernel's assert, or memory outside a tensor."""
 
-import os
-
 import pytest
 import torch
 
 import surefoot
 from late_faults import capture, cuda, fault
-from support import run_python
 from surefoot_simulator import active, counting, lazy
 
 modes = pytest.mark.parametrize("mode", ["strict", "deferred"])
@@ -23,10 +20,11 @@ def test_bernoulli_of_a_diverged_model(bad, mode):
         torch.bernoulli(chances.cuda())
 
 
-def test_the_nan_of_a_bad_read_trips_no_later_assert():
+def test_the_stand_in_of_a_bad_read_trips_no_later_assert():
     table, bad = torch.rand(4, 3).cuda(), cuda([9])
-    with fault("index 9"), lazy(), surefoot.guard("deferred"):
+    with fault("index 9") as caught, lazy(), surefoot.guard("deferred"):
         torch.bernoulli(table[bad])
+    assert "later call" not in str(caught.value)
 
 
 def test_a_fully_masked_row_in_a_captured_sampler():
@@ -44,13 +42,12 @@ def test_a_fully_masked_row_in_a_captured_sampler():
     assert token[1].item() == 7
 
 
-def test_weights_whose_sum_overflows():
-    with surefoot.guard():
-        try:
-            assert torch.ones(70_000, dtype=torch.half).cuda().multinomial(3, True).lt(70_000).all()
-        except RuntimeError as error:
-            assert "CUDA error" not in str(error)
-    assert cuda([1, 2]).sum().item() == 3
+@modes
+def test_weights_whose_sum_overflows(mode):
+    weights = torch.ones(70_000, dtype=torch.half).cuda()
+    with fault(70_000, "overflow") as caught, surefoot.guard(mode):
+        weights.multinomial(3, True)
+    assert type(caught.value) is surefoot.Error
 
 
 @modes
@@ -67,33 +64,19 @@ def test_a_seed_gives_stocks_samples(draw, mode):
         assert draw(weights).equal(expected)
 
 
-def test_a_check_of_values_waits_once_and_raises_at_its_call():
-    weights = torch.rand(2, 5).cuda()
-    with surefoot.guard("deferred"):
-        weights.multinomial(1)
-        with counting() as report:
-            weights.multinomial(1)
-        with fault():
-            (-weights).multinomial(1)
-    assert report.host_waits == int(active())  # a GPU counts nothing
+@modes
+def test_only_strict_mode_waits_for_a_check_of_values(mode):
+    p, counts = torch.rand(2, 5).cuda(), cuda([3, 1])
 
+    def calls():
+        p.multinomial(1), torch.nn.functional.binary_cross_entropy(p, p), torch.bernoulli(p)
+        torch.repeat_interleave(counts, output_size=4), torch._assert_async(counts[0])
 
-def test_with_defer_all_no_check_waits():
-    done = run_python(
-        """
-        import torch, surefoot_simulator
-        p, counts = torch.rand(2, 5).cuda(), torch.tensor([3, 1]).cuda()
-        def calls():
-            p.multinomial(1), torch.nn.functional.binary_cross_entropy(p, p), torch.bernoulli(p)
-            p.repeat_interleave(counts, 0, output_size=4), torch._assert_async(counts[0])
+    with surefoot.guard(mode):
         calls()
-        with surefoot_simulator.counting() as report:
+        with counting() as report:
             calls()
-        print(report.host_waits)
-        """,
-        env=os.environ | {"SUREFOOT": "deferred", "SUREFOOT_DEFER_ALL": "1"},
-    )
-    assert done.stdout.strip() == "0", done.stderr[-300:]
+    assert report.host_waits == (5 if mode == "strict" and active() else 0)  # a GPU counts nothing
 
 
 @modes

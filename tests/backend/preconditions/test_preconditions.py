@@ -1,15 +1,15 @@
 """Every guard, in each mode and in a captured graph."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.utils._pytree import tree_leaves
 
 import surefoot
-from late_faults import capture, cuda, deferring_all, fault, lagging
+from late_faults import capture, cuda, fault, lagging
 from support import served
 from surefoot_simulator import active, counting
 
@@ -84,7 +84,8 @@ class Guard:
     good: object
     bad: object
     facts: list  # that the message must hold
-    raises: str = "at the call"  # in deferred mode: or "late", or "always at the call"
+    waits: bool = False  # in deferred mode too
+    # in deferred mode: or "late", or "always at the call"
     is_ours: bool = False
     launches: int = 1  # that it may add
     stock_waits: bool = False  # so it cannot be captured
@@ -95,13 +96,9 @@ class Guard:
         return self.op if "::" in self.op else f"aten::{self.op}"
 
 
-def late(*arguments, **options):
-    return Guard(*arguments, raises="late", **options)
-
-
-def loss(op, function, shape, *arguments, make=Guard, **options):
+def loss(op, function, shape, *arguments, **options):
     call, gradient = lambda t: function(ramp(t, *shape), t), with_gradient(function, *shape)
-    return make(op, call, *arguments, gradient=gradient, **options)
+    return Guard(op, call, *arguments, gradient=gradient, **options)
 
 
 def repeated(t):
@@ -112,6 +109,12 @@ def input_loss(t):
     return F.binary_cross_entropy(t, ones(t, 2))
 
 
+def input_gradient(t):
+    """In float16, where stock's gradient of a bad input overflows."""
+    x = (t / 2).half().requires_grad_()
+    return torch.autograd.grad(F.binary_cross_entropy(x * 2, ones(t, 2).half()), x)[0].float()
+
+
 def target_loss(t):
     return F.binary_cross_entropy(ones(t, 2) / 2, t)
 
@@ -120,7 +123,7 @@ def unpool3d(x, indices):
     return F.max_unpool3d(x, indices, 2)
 
 
-SPARSE = {"raises": "always at the call"}
+SPARSE = {"waits": True}
 GUARDS = [
     Guard("multinomial", lambda t: t.multinomial(1), [0.0, 2], [1, NAN], ["nan", "[1]"]),
     Guard("multinomial", lambda t: t.half().multinomial(1), [0.0, 2], [INF, 1], ["inf", "[0]"]),
@@ -137,7 +140,15 @@ GUARDS = [
         ["no luck"],
         is_ours=True,
     ),
-    Guard("binary_cross_entropy", input_loss, [0.5, 1], [0.5, 1.25], [1.25, "input"], is_ours=True),
+    Guard(
+        "binary_cross_entropy",
+        input_loss,
+        [0.5, 0.25],
+        [0.5, 1.25],
+        [1.25, "input"],
+        is_ours=True,
+        gradient=input_gradient,
+    ),
     Guard("binary_cross_entropy", target_loss, [0.0, 1], [255.0, 1], [255, "target"], is_ours=True),
     Guard("repeat_interleave", repeated, [1, 2], [5, -2], [-2, "[1]"]),
     Guard("repeat_interleave", repeated, [1, 2], [4, 3], [3, 7]),
@@ -163,32 +174,22 @@ GUARDS = [
         stock_waits=True,
     ),
     loss("_ctc_loss", ctc, (6, 2, 5), [1, 4, 2], [1, 4, -(10**8)], [-(10**8), 5], stock_waits=True),
-    late("bernoulli", torch.bernoulli, [0.0, 1], [0, 1.0000001], [1.0000001, "[1]"]),
-    late(
+    Guard("bernoulli", torch.bernoulli, [0.0, 1], [0, 1.0000001], [1.0000001, "[1]"]),
+    Guard(
         "bernoulli_",
         lambda t: ones(t, 3, 2).bernoulli_(t),
         [0.0, 1],
         [NAN, 1],
         ["nan", "[0]"],
-        launches=2,
+        launches=3,  # the check, the backup and its return
     ),
-    late("poisson", torch.poisson, [0.0, 0], [3, -0.25], [-0.25, "[1]"]),
-    loss(
-        "segment_reduce", by_offsets, (6, 2), [1, 4, 6], [0, 4, 10**8], [10**8, 6, "[2]"], make=late
-    ),
-    loss(
-        "segment_reduce",
-        by_offsets,
-        (2, 6),
-        [[0, 6], [1, 2]],
-        [[0, 6], [4, 3]],
-        [3, "[1, 1]"],
-        make=late,
-    ),
-    loss("segment_reduce", by_lengths, (6, 2), [4, 1], [4, 10**8], [10**8 + 4, 6], make=late),
-    loss("segment_reduce", by_lengths, (6, 2), [4, 2], [7, -1], [-1, "[1]"], make=late),
-    late("_jagged_to_padded_dense_forward", padded, [0, 2, 6], [0, 10**8, 6], [10**8, 6, "[1]"]),
-    late(
+    Guard("poisson", torch.poisson, [0.0, 0], [3, -0.25], [-0.25, "[1]"]),
+    loss("segment_reduce", by_offsets, (6, 2), [1, 4, 6], [0, 4, 10**8], [10**8, 6, "[2]"]),
+    loss("segment_reduce", by_offsets, (2, 6), [[0, 6], [1, 2]], [[0, 6], [4, 3]], [3, "[1, 1]"]),
+    loss("segment_reduce", by_lengths, (6, 2), [4, 1], [4, 10**8], [10**8 + 4, 6]),
+    loss("segment_reduce", by_lengths, (6, 2), [4, 2], [7, -1], [-1, "[1]"]),
+    Guard("_jagged_to_padded_dense_forward", padded, [0, 2, 6], [0, 10**8, 6], [10**8, 6, "[1]"]),
+    Guard(
         "_padded_dense_to_jagged_forward", unpadded, [0, 2, 6], [-(10**8), 2, 6], [-(10**8), "[0]"]
     ),
     Guard(
@@ -217,9 +218,9 @@ GUARDS = [
         launches=2,
         **SPARSE,
     ),
-    late("embedding_sparse_backward", embedding_gradient, [3, 0], [3, 10**9], [10**9, 4]),
-    late("_gather_sparse_backward", gather_gradient, [3, 0], [-7, 0], [-7, 4]),
-    late(
+    Guard("embedding_sparse_backward", embedding_gradient, [3, 0], [3, 10**9], [10**9, 4]),
+    Guard("_gather_sparse_backward", gather_gradient, [3, 0], [-7, 0], [-7, 4]),
+    Guard(
         "surefoot::check_index",
         lambda t: surefoot.check_index(t, 4),
         [3, 0],
@@ -244,20 +245,20 @@ def assert_as_on_the_cpu(actual, call, guard):
     torch.testing.assert_close(actual, call(torch.tensor(guard.good)), check_device=False)
 
 
-@pytest.mark.parametrize("mode", ["strict", "deferred", "defer_all"])
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
 @each(GUARDS)
 def test_assert_becomes_an_exception(guard, mode):
-    stays = {"strict": False, "deferred": guard.raises == "late"}.get(mode)
-    if mode == "defer_all":  # where stock waits, the fault may be seen at once
-        stays = None if guard.stock_waits else guard.raises != "always at the call"
-    setting = deferring_all() if mode == "defer_all" else nullcontext()
+    stays = mode == "deferred" and not guard.waits
+    if stays and guard.stock_waits:  # and so the fault may be seen at once
+        stays = None
     good, bad = cuda(guard.good), cuda(guard.bad)
-    with setting, lagging("strict" if mode == "strict" else "deferred"):
+    with lagging(mode):
         has_returned = False
         with fault(*facts_of(guard)) as caught:
             guard.call(bad)
             has_returned = True
             surefoot.check()
+        assert isinstance(caught.value, surefoot.Error)
         assert stays in (None, has_returned) and isinstance(caught.value.position, tuple)
         with served(guard.name) if guard.is_ours else served(stock=[guard.name]):
             actual = guard.call(good)
@@ -274,7 +275,9 @@ def test_in_a_captured_graph_with_the_backward_pass(guard, mode):
             argument.copy_(torch.tensor(guard.bad))
             with fault(*facts_of(guard), "CUDA graph"):
                 graph.replay()
+                assert mode == "deferred"
                 surefoot.check()
+            assert all(each.isfinite().all() for each in tree_leaves(results) if each is not None)
             argument.copy_(torch.tensor(guard.good))
             graph.replay()
             surefoot.check()
@@ -285,7 +288,7 @@ def test_the_backward_pass_of_ctc_loss_has_its_own_copy():
     """Stock's ctc_loss cannot be captured, and from Python a sync point would stop this pass."""
     log_probs, lengths = ramp(cuda(0), 6, 2, 5).log_softmax(-1), ([6, 6], [2, 1])
     losses, alphas = aten._ctc_loss(log_probs, cuda([1, 4, 2]), *lengths)
-    with deferring_all(), lagging(), fault("_ctc_loss_backward", 10**9):
+    with lagging(), fault("_ctc_loss_backward", 10**9):
         aten._ctc_loss_backward(losses, log_probs, cuda([1, 4, 10**9]), *lengths, losses, alphas, 0)
         surefoot.check()
 
@@ -305,13 +308,9 @@ def test_what_a_guard_adds(guard):
     if guard.op == "surefoot::check_index":  # which also checks while Surefoot is off
         stock.launches = stock.host_waits = 0
     with surefoot.guard("deferred"):
-        usual = counted()
-        with deferring_all():
-            unwaited = counted()
-    assert max(usual.launches, unwaited.launches) <= stock.launches + guard.launches
-    waits = {"late": (0, 0), "at the call": (1, 0), "always at the call": (guard.launches,) * 2}
-    added = usual.host_waits - stock.host_waits, unwaited.host_waits - stock.host_waits
-    assert added == waits[guard.raises]
+        ours = counted()
+    assert ours.launches <= stock.launches + guard.launches
+    assert ours.host_waits - stock.host_waits == guard.waits
 
 
 WRITES = {
@@ -330,7 +329,7 @@ WRITES = {
 def test_a_tensor_that_the_user_holds_is_written_only_by_a_good_call(op, is_captured):
     values, out = cuda([1.0, 0.5]).double(), cuda([7.0, 7.0]).double()
     expected = out.clone()
-    with deferring_all(), lagging():
+    with lagging():
         call = capture(lambda: WRITES[op](values, out))[0].replay if is_captured else None
         call = call or (lambda: WRITES[op](values, out))
         out.fill_(7)

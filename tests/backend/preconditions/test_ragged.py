@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import surefoot
-from late_faults import capture, cuda, deferring_all, fault, lagging
+from late_faults import capture, cuda, fault, lagging
 from stand_ins import regions_on_the_cpu, replaced
 from support import needs_torch, served
 from surefoot_simulator import shuffled
@@ -44,7 +44,7 @@ def test_repeats_whose_sum_wraps_around():
 
 def test_where_stock_waits_anyway_the_error_comes_at_the_call():
     data = torch.ones(6).cuda()
-    with deferring_all(), lagging():
+    with lagging():
         with fault(5, 6, "test_ragged.py"):
             torch.segment_reduce(data, "sum", lengths=cuda([4, 1]))
         with fault(-2, "test_ragged.py"):

@@ -1,14 +1,12 @@
 """bernoulli, poisson and multinomial: stock's samples, and no assert."""
 
-import os
-
 import pytest
 import torch
 from torch import distributions
 
 import surefoot
-from late_faults import cuda, deferring_all, fault, lagging
-from support import run_python, served
+from late_faults import cuda, fault, lagging
+from support import served
 
 NAN = float("nan")
 DRAWS = {
@@ -44,7 +42,7 @@ def test_a_seed_gives_stocks_samples_in_any_layout_and_leaves_the_same_state(nam
         weights = lay_out(torch.rand(40, 40).to("cuda", dtype))
         expected = drawn(weights)
         for mode in "strict", "deferred":
-            with deferring_all(), served(stock=[f"aten::{name.split()[0]}"]), surefoot.guard(mode):
+            with served(stock=[f"aten::{name.split()[0]}"]), surefoot.guard(mode):
                 assert drawn(weights) == expected, (layout, mode)
 
 
@@ -57,7 +55,7 @@ def test_the_given_generator_is_the_one_that_is_used():
         return [draw(weights, generator=generator).tolist() for draw in draws]
 
     expected = drawn()
-    with deferring_all(), surefoot.guard("deferred"):
+    with surefoot.guard("deferred"):
         assert drawn() == expected
 
 
@@ -82,7 +80,7 @@ def test_the_first_bad_value_is_the_first_in_row_major_order(layout):
 
 def test_until_the_error_a_bad_value_draws_0_and_the_others_are_untouched():
     chances, rates, weights = cuda([1, NAN, 1]), cuda([1e6, -1]), cuda([[0, 0, 1], [0, 1, NAN]])
-    with deferring_all(), lagging(), fault("bernoulli", "2 later"):
+    with lagging(), fault("bernoulli", "2 later"):
         samples = torch.bernoulli(chances), torch.poisson(rates), weights.multinomial(1)
         surefoot.check()
     assert samples[0].tolist() == [1, 0, 1] and samples[2].tolist() == [[2], [0]]
@@ -99,24 +97,3 @@ def test_a_sum_of_halves_is_refused_only_where_stock_needs_it(total, overflows):
                 weights.multinomial(3, True)
         else:
             assert weights.multinomial(3, True).lt(2000).all()
-
-
-@pytest.mark.parametrize(
-    ("value", "printed"),
-    [(" Yes ", "late"), ("OFF", "at the call"), ("2", "SUREFOOT_DEFER_ALL is '2'")],
-)
-def test_the_variable_in_any_spelling(value, printed):
-    source = """
-        import torch, surefoot
-        when = "at the call"
-        try:
-            with surefoot.guard("deferred"):
-                torch._assert_async(torch.tensor(0).cuda())
-                when = "late"
-        except RuntimeError:
-            print(when)
-        except ValueError as error:
-            print(error)
-    """
-    done = run_python(source, env=os.environ | {"SUREFOOT_DEFER_ALL": value})
-    assert done.stdout.startswith(printed), done.stderr

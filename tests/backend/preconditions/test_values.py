@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import surefoot
-from late_faults import cuda, deferring_all, fault, lagging
+from late_faults import cuda, fault, lagging
 from layouts import ALL_DTYPES
 from support import served
 
@@ -23,17 +23,18 @@ def test_losses_are_exact_to_a_rounding_or_two(dtype):
     torch.testing.assert_close(losses.cpu().double(), exact, rtol=rounding, atol=info.tiny)
 
 
-def test_until_the_error_a_bad_probability_has_a_loss_of_nan():
-    x, target = cuda([0.5, 2, 0.5]), cuda([1.0, 1, -1])
-    with deferring_all(), lagging(), fault("input", 2):
+def test_until_the_error_a_bad_probability_acts_as_a_half():
+    x, target = cuda([0.25, 2, 0.25]), cuda([1.0, 1, -1])
+    with lagging(), fault("input", 2):
         losses = F.binary_cross_entropy(x, target, reduction="none")
         surefoot.check()
-    assert losses.isnan().tolist() == [False, True, True]
+    same = cuda([0.25, 0.5, 0.25]), cuda([1, 1, 0.5])
+    torch.testing.assert_close(losses, F.binary_cross_entropy(*same, reduction="none"))
 
 
 def test_a_late_fault_stops_the_backward_pass():
     x = cuda([0.5, 2]).requires_grad_()
-    with deferring_all(), lagging(), fault("input", 2):
+    with lagging(), fault("input", 2):
         F.binary_cross_entropy(x, torch.ones_like(x)).backward()
     assert x.grad is None
 
@@ -42,7 +43,7 @@ def test_the_loss_can_be_given_back_to_stock():
     good, bad = cuda([0.5, 1]), cuda([0.5, 3])
     surefoot.enable("deferred", stock=["binary_cross_entropy"])
     try:
-        with deferring_all(), served(stock=["aten::binary_cross_entropy"]), fault("target", 3):
+        with served(stock=["aten::binary_cross_entropy"]), fault("target", 3):
             F.binary_cross_entropy(good, bad)
             surefoot.check()
     finally:

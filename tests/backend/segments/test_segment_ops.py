@@ -208,7 +208,7 @@ def test_bad_input_row_is_a_bounds_error(bad, device):
 
 
 @pytest.mark.parametrize("segments", [3, 300])
-def test_deferred_mode_never_waits_and_leaves_bad_rows_nan(segments):
+def test_deferred_mode_never_waits_and_takes_a_bad_id_for_0(segments):
     x, ids = torch.randn(2000, 8).double(), torch.randint(segments, (2000,))
     good = torch.arange(2000) < 700
     on_cuda = x.cuda(), ids.where(good, 777).cuda()
@@ -223,8 +223,7 @@ def test_deferred_mode_never_waits_and_leaves_bad_rows_nan(segments):
         normalized = surefoot.segment_instance_norm(*on_cuda, segments)
 
     assert report.host_waits == 0
-    assert normalized.cpu()[~good].isnan().all()
-    assert_close(normalized.cpu()[good], plain_norm(x[good], ids[good], segments))
+    assert_close(normalized.cpu(), plain_norm(x, ids.where(good, 0), segments))
 
 
 @pytest.mark.parametrize("segments", [3, 300])

@@ -157,7 +157,13 @@ def masked_select(draw):
     return draw.data(draw.broadcastable(shape), draw.dtype()), draw.mask(draw.broadcastable(shape))
 
 
-@row(aten.one_hot.default, moves_only=True, uses_stock_kernels=True)
+@row(
+    aten.one_hot.default,
+    moves_only=True,
+    uses_stock_kernels=True,
+    stand_in=lambda *arguments: -1,
+    late_reference=lambda labels, classes: (labels[..., None] == torch.arange(classes)).long(),
+)
 def one_hot(draw):
     *shape, classes = draw.shape(draw.rank(1), empty=0)
     if draw.chance(0.2):

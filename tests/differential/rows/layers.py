@@ -207,21 +207,47 @@ def loss_gradient(draw, rank):
     return grad, scores, labels, weight, reduction, ignored, total_weight
 
 
-@row(aten.nll_loss_forward.default, aten.nll_loss_forward.output)
+def late_loss(op):
+    """A bad label is ignored, and a mean of no weight is then taken over 1."""
+
+    def reference(scores, labels, weight, reduction, ignored):
+        loss, total = op(scores, labels, weight, reduction, ignored)
+        if reduction == 1 and total == 0:
+            return op(scores, labels, weight, 2, ignored)[0], total + 1
+        return loss, total
+
+    return {"stand_in": lambda *arguments: arguments[4], "late_reference": reference}
+
+
+IGNORED_IN_GRADIENT = {"stand_in": lambda *arguments: arguments[5]}
+
+
+@row(
+    aten.nll_loss_forward.default, aten.nll_loss_forward.output, **late_loss(aten.nll_loss_forward)
+)
 def nll_loss(draw):
     return labelled(draw, draw.choice([1, 2, 2, 2, 2]))
 
 
-@row(aten.nll_loss2d_forward.default, aten.nll_loss2d_forward.output)
+@row(
+    aten.nll_loss2d_forward.default,
+    aten.nll_loss2d_forward.output,
+    **late_loss(aten.nll_loss2d_forward),
+)
 def nll_loss2d(draw):
     return labelled(draw, 4)
 
 
-@row(aten.nll_loss_backward.default, aten.nll_loss_backward.grad_input)
+@row(aten.nll_loss_backward.default, aten.nll_loss_backward.grad_input, **IGNORED_IN_GRADIENT)
 def nll_loss_backward(draw):
     return loss_gradient(draw, draw.choice([1, 2, 2, 2, 2]))
 
 
-@row(aten.nll_loss2d_backward.default, aten.nll_loss2d_backward.grad_input, strides_as_on=None)
+@row(
+    aten.nll_loss2d_backward.default,
+    aten.nll_loss2d_backward.grad_input,
+    strides_as_on=None,
+    **IGNORED_IN_GRADIENT,
+)
 def nll_loss2d_backward(draw):
     return loss_gradient(draw, 4)

@@ -77,12 +77,16 @@ def repeat_interleave(draw):
 
 
 def unpooled(draw, rank):
-    """No index is used twice in a plane."""
+    """No index is used twice in a plane, and none is 0, which stands in for a bad one."""
     leading, pooled = small_shape(draw, 1), [draw.randint(1, 4) for _ in range(rank)]
     leading, sizes = [*[2] * draw.chance(), *leading], [2 * size for size in pooled]
-    shuffled = torch.rand(*leading, math.prod(sizes)).argsort()
+    shuffled = torch.rand(*leading, math.prod(sizes) - 1).argsort() + 1
     indices = shuffled[..., : math.prod(pooled)].unflatten(-1, pooled)
-    return draw.data(indices.shape, draw.dtype(DTYPES)), draw.exactly(indices), sizes
+    return (
+        draw.data(indices.shape, draw.dtype(DTYPES)),
+        draw.as_index(indices, math.prod(sizes)),
+        sizes,
+    )
 
 
 @row(aten.max_unpool2d.default, aten.max_unpool2d.out, **CHECKED)
@@ -109,11 +113,13 @@ def multi_margin_loss(draw):
 @row(
     aten.multilabel_margin_loss_forward.default,
     aten.multilabel_margin_loss_forward.output,
+    stand_in=lambda *arguments: -1,
     **CHECKED,
 )
 def multilabel_margin_loss(draw):
     x = scores(draw)
-    return x, draw.like(draw.index_values(x.shape, x.size(-1) + 1) - 1), draw.randrange(3)
+    labels = draw.index_values(x.shape, x.size(-1) + 1) - 1
+    return x, draw.as_index(labels, x.size(-1)), draw.randrange(3)
 
 
 @row(aten._ctc_loss.default, call=lambda op, *arguments: op(*arguments)[0], **CHECKED)
@@ -287,8 +293,7 @@ if importlib.util.find_spec("torchvision"):
     region_rows()
 
 
-# These count as nothing. The losses' gradients check their labels only where the forward pass
-# could not wait.
+# These count as nothing.
 PASSED_ON = {**CHECKED, "route": Route.PASSED_ON}
 
 
@@ -296,14 +301,20 @@ def loss_gradient(draw, x, reduction):
     return draw.exactly(torch.randn(x.shape[:-1] if reduction == 0 else [], dtype=x.dtype))
 
 
-@row(aten.multi_margin_loss_backward.default, **PASSED_ON)
+@row(aten.binary_cross_entropy_backward.default, **PASSED_ON)
+def binary_cross_entropy_backward(draw):
+    x, target = (draw.among([0.25, 0.5], [3, 5], torch.float64) for _ in range(2))
+    return draw.data([3, 5], x.dtype, finite=True), x, target, None, 0
+
+
+@row(aten.multi_margin_loss_backward.default, **CHECKED)
 def multi_margin_loss_backward(draw):
     x = draw.data(small_shape(draw, 2), draw.dtype(DTYPES), finite=True)
-    labels, reduction = draw.exactly(torch.randint(x.size(1), x.shape[:1])), draw.randrange(3)
+    labels, reduction = draw.index(x.shape[:1], x.size(1), torch.int64), draw.randrange(3)
     return loss_gradient(draw, x, reduction), x, labels, 2, 1, None, reduction
 
 
-@row(aten.multilabel_margin_loss_backward.default, **PASSED_ON)
+@row(aten.multilabel_margin_loss_backward.default, **CHECKED)
 def multilabel_margin_loss_backward(draw):
     x = draw.exactly(torch.randn(small_shape(draw, 2), dtype=draw.dtype(DTYPES)))
     labels, reduction = draw.exactly(torch.randint(-1, x.size(1), x.shape)), draw.randrange(3)
@@ -311,21 +322,30 @@ def multilabel_margin_loss_backward(draw):
     return loss_gradient(draw, x, reduction), x, labels, reduction, is_target
 
 
-@row(aten._ctc_loss_backward.default, **PASSED_ON)
+@row(aten._ctc_loss_backward.default, **CHECKED)
 def ctc_loss_backward(draw):
     arguments = ctc_loss(draw)
     losses, alphas = aten._ctc_loss(*arguments)
     return torch.randn_like(losses), *arguments, losses, alphas, 0
 
 
-@row(aten.nll_loss_nd.default, **PASSED_ON)
+def ignoring(op):
+    """A bad label is ignored, and a mean of none is 0."""
+
+    def reference(*arguments):
+        return op(*arguments).nan_to_num()
+
+    return {**PASSED_ON, "stand_in": lambda *arguments: -100, "late_reference": reference}
+
+
+@row(aten.nll_loss_nd.default, **ignoring(aten.nll_loss_nd))
 def loss_of_any_rank(draw):
     x = draw.data(small_shape(draw, draw.randint(2, 5)), draw.dtype(DTYPES), finite=True)
     labels = draw.index([x.size(0), *x.shape[2:]], x.size(1), torch.int64)
     return x, labels, None, draw.randrange(3), -100
 
 
-@row(aten.cross_entropy_loss.default, **PASSED_ON)
+@row(aten.cross_entropy_loss.default, **ignoring(aten.cross_entropy_loss))
 def cross_entropy(draw):
     x = draw.data(small_shape(draw, 2), draw.dtype(DTYPES), finite=True)
     labels = draw.index(x.shape[:1], x.size(1), torch.int64)

@@ -32,7 +32,11 @@ def with_gradients(function):
         for leaf in leaves:
             leaf.requires_grad_()
         result = function(*arguments)
-        return result.detach(), *torch.autograd.grad(result, leaves, grad)
+        # As from C++ or in a CUDA graph, no wait comes before this pass.
+        run_backward = torch.autograd.Variable._execution_engine.run_backward
+        return result.detach(), *run_backward(
+            (result,), (grad,), False, False, (*leaves,), False, False
+        )
 
     return run
 

@@ -159,7 +159,7 @@ def test_what_is_not_tried_is_listed_and_faults_stay_the_programs(tmp_path):
     )
     limits = ["--mode", "deferred", "--max-mib", "1", "--max-signatures", "6"]
     result = job.compare(*limits, SUREFOOT_STOCK="gather")
-    assert (result.returncode, result.stdout) == (0, "RuntimeError 5\nTrue\n")
+    assert (result.returncode, result.stdout) == (0, "BoundsError 5\nTrue\n")
     reasons = {
         "lookup": "a bad index",
         "captured": "CUDA graph",

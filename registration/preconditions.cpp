@@ -20,10 +20,14 @@ TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
                                {"aten::bernoulli", "aten::bernoulli.out", "aten::bernoulli.Tensor",
                                 "aten::bernoulli_.Tensor", "aten::bernoulli.Tensor_out"});
   bind_check<rules::binary_cross_entropy_backward>(m, {"aten::binary_cross_entropy_backward"});
+  bind_check<rules::binomial>(m, {"aten::binomial", "aten::binomial.out"});
   bind_check<rules::ctc_loss>(m, {"aten::_ctc_loss", "aten::_ctc_loss_backward"});
+  bind_check<rules::histc>(m, {"aten::histc", "aten::histc.out"});
   bind_check<rules::jagged_to_padded>(m, {"aten::_jagged_to_padded_dense_forward"});
+  bind_check<rules::lu_unpack>(m, {"aten::lu_unpack", "aten::lu_unpack.out"});
   bind_check<rules::max_unpool>(m, {"aten::max_unpool2d", "aten::max_unpool2d.out",
                                     "aten::max_unpool3d", "aten::max_unpool3d.out"});
+  bind_check<rules::mode>(m, {"aten::mode", "aten::mode.values"});
   bind_check<rules::multi_margin_loss>(m, {"aten::multi_margin_loss", "aten::multi_margin_loss.out",
                                            "aten::multi_margin_loss_backward"});
   bind_check<rules::multilabel_margin_loss>(
@@ -37,6 +41,11 @@ TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
 #if SUREFOOT_HAS_GROUPED_MM
   bind_check<rules::grouped_mm>(m, {"aten::_grouped_mm"});
 #endif
+}
+
+TORCH_LIBRARY_IMPL(quantized, BackendSelect, m) {
+  bind_check<rules::quantized_bag>(m, {"quantized::embedding_bag_byte_rowwise_offsets",
+                                       "quantized::embedding_bag_4bit_rowwise_offsets"});
 }
 
 TORCH_LIBRARY_IMPL(torchvision, BackendSelect, m) {

@@ -1,4 +1,5 @@
-// Autograd saves the labels that the user gave, so a backward pass checks them again.
+// Ops that take labels or other indices. Autograd saves the labels that the user gave, so a
+// backward pass checks them again.
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/tensor.h>
@@ -13,6 +14,11 @@ namespace {
 
 constexpr Wording kBoxWords{
     .rule = "the first number of a box is its image, so all must be in [0, {size})",
+    .is_bounds_error = true};
+
+constexpr Wording kPivotWords{
+    .rule =
+        "pivots passed to lu_unpack must be between 1 and LU.size(-2) inclusive, which is {size}",
     .is_bounds_error = true};
 
 // Also makes the scores the call's subject.
@@ -74,6 +80,22 @@ void boxes(StockCall& call) {
   const double highest = images == 0 ? -1 : std::nextafter(static_cast<double>(images), 0);
   const ElementRule rule{&kBoxWords, {.reals = {std::nextafter(-1.0, 0), highest}}, images};
   check(call, rois = rois.contiguous(), rule, {kernels::FastDivisor(kBoxLength), 1});
+}
+
+// Pivots count from 1. Stock reads one for each element of the diagonal, however many there are.
+void lu_unpack(StockCall& call) {
+  const Tensor& factors = call.tensor("LU_data");
+  Tensor& pivots = call.tensor("LU_pivots");
+  if (!call["unpack_pivots"].toBool() || factors.dim() < 2 || factors.numel() == 0 ||
+      !pivots.defined())
+    return;
+  const int64_t rows = factors.size(-2);
+  const int64_t needed = std::min(rows, factors.size(-1));
+  TORCH_CHECK(pivots.dim() != 0 && pivots.size(-1) >= needed, call.name(), " needs ", needed,
+              " pivots for each matrix of LU_data ", factors.sizes(), ", but LU_pivots has shape ",
+              pivots.sizes());
+  check(call, pivots = pivots.narrow(-1, 0, needed),
+        ElementRule{&kPivotWords, {.integers = {1, rows, 1}}, rows});
 }
 
 }  // namespace surefoot::backend::rules

@@ -96,4 +96,27 @@ void grouped_mm(StockCall& call) {
   check(call, call.tensor("offs"), offsets_within(size));
 }
 
+// The ids of a pruned table point into its mapping, which has a row or -1 for each. A mapping of
+// one entry stands for none.
+void quantized_bag(StockCall& call) {
+  const Tensor& weight = call.tensor("weight");
+  if (weight.dim() != 2) return;
+  Bounds ids{.size = weight.size(0), .role = Role::kToken};
+  const Tensor& mapping = call.tensor("compressed_indices_mapping");
+  if (call["pruned_weights"].toBool() && mapping.defined() && mapping.numel() != 1) {
+    // On the CPU it may be far longer than the ids, and stock checks the rows that it uses.
+    if (!call.device.is_cpu())
+      check(call, call.index("compressed_indices_mapping"), {.size = ids.size, .ignored = -1});
+    ids.size = mapping.numel();
+  }
+  const Index indices = call.index("indices");
+  const Tensor& factors = call.tensor("per_sample_weights");
+  TORCH_CHECK(!factors.defined() || factors.numel() == 0 || factors.numel() >= indices.numel(),
+              call.name(), " was given ", indices.numel(), " indices, but ", factors.numel(),
+              " per_sample_weights");
+  check(call, indices, ids);
+  call.index("offsets");
+  check(call, call.tensor("offsets"), offsets_within(indices.numel()));
+}
+
 }  // namespace surefoot::backend::rules

@@ -7,6 +7,7 @@ namespace surefoot::backend::rules {
 
 // samplers.cpp
 void bernoulli(StockCall& call);
+void binomial(StockCall& call);
 void poisson(StockCall& call);
 void multinomial(StockCall& call);
 
@@ -16,6 +17,7 @@ void multi_margin_loss(StockCall& call);
 void multilabel_margin_loss(StockCall& call);
 void ctc_loss(StockCall& call);
 void boxes(StockCall& call);
+void lu_unpack(StockCall& call);
 
 // ragged.cpp
 void repeat_interleave(StockCall& call);
@@ -23,6 +25,11 @@ void segment_reduce(StockCall& call);
 void jagged_to_padded(StockCall& call);
 void padded_to_jagged(StockCall& call);
 void grouped_mm(StockCall& call);
+void quantized_bag(StockCall& call);
+
+// statistics.cpp
+void histc(StockCall& call);
+void mode(StockCall& call);
 
 // sparse.cpp
 void sparse_coo(StockCall& call);

@@ -16,6 +16,9 @@ constexpr ElementRule kProbabilities{&kProbabilityWords, {.reals = {0, 1}}};
 constexpr Wording kRateWords{"invalid Poisson rate: rates must be 0 or more"};
 constexpr ElementRule kRates{&kRateWords, {.reals = {0, plans::kInfinity}}};
 
+constexpr Wording kCountWords{"counts must be numbers"};
+constexpr ElementRule kCounts{&kCountWords, {.reals = {-plans::kInfinity, plans::kInfinity}}};
+
 constexpr Wording kWeightWords{
     "probability tensor contains either `inf`, `nan` or element < 0: weights must be finite and "
     "not negative",
@@ -76,6 +79,9 @@ Tensor race(const Call& call, const Tensor& weights, int64_t samples,
 }
 
 }  // namespace
+
+// With a count of NaN, stock's loop never ends, on either device.
+void binomial(StockCall& call) { check(call, call.tensor("count"), kCounts); }
 
 // On the CPU, stock refuses bad probabilities, rates and weights itself.
 

@@ -143,7 +143,7 @@ class Case:
     def dtype_of(self, expected):
         if self.row.moves_only or not is_inexact(expected):
             return expected.dtype
-        return next(filter(is_inexact, tensors_in(self.arguments))).dtype
+        return self.row.dtype or next(filter(is_inexact, tensors_in(self.arguments))).dtype
 
     def blank_for(self, expected):
         """An out= argument. Some are empty, for the op to resize."""

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+import torch
+
 ROWS = {}
 
 
@@ -30,6 +32,8 @@ class Row:
     # For writes that may race: from a tensor that numbers the target's elements and the other
     # arguments, to the number that each value is written to, and the values.
     rivals: Callable | None = None
+    # Of the floating results, if no argument has it.
+    dtype: torch.dtype | None = None
     # From the arguments, what a bad index acts as until its error is raised.
     stand_in: Callable = lambda *arguments: 0
     # The results with that stand-in, if `reference` would not give them.

@@ -1,4 +1,4 @@
-"""With the device lagging, a bad batch leaves the same weights in deferred mode as in strict mode."""
+"""With the device lagging, a bad batch leaves the same weights in either mode."""
 
 import logging
 import os

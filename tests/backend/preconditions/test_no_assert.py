@@ -53,7 +53,13 @@ def test_weights_whose_sum_overflows(mode):
 @modes
 @pytest.mark.parametrize(
     "draw",
-    [torch.bernoulli, torch.poisson, lambda p: p.multinomial(2), lambda p: p.multinomial(9, True)],
+    [
+        torch.bernoulli,
+        torch.poisson,
+        lambda p: torch.binomial(p * 90, p),
+        lambda p: p.multinomial(2),
+        lambda p: p.multinomial(9, True),
+    ],
 )
 def test_a_seed_gives_stocks_samples(draw, mode):
     weights = torch.rand(3, 50).cuda()
@@ -97,3 +103,34 @@ def test_a_sparse_gradient_holds_no_bad_id():
     layer, bad = torch.nn.Embedding(4, 3, sparse=True).cuda(), cuda([10**9])
     with fault(10**9), lazy(), surefoot.guard("deferred"):
         (layer(bad).sum() + layer.weight.square().sum()).backward()
+
+
+def test_a_count_of_nan_does_not_hang_the_cpu_either():
+    with fault("nan", "[1]", kind=surefoot.Error), surefoot.guard():
+        torch.binomial(torch.tensor([3, float("nan")]), torch.full([2], 0.3))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_too_few_pivots_and_one_too_large(device):
+    factors, pivots = torch.eye(3, device=device), torch.tensor([1, 4, 3]).int().to(device)
+    with surefoot.guard():
+        with fault("needs 3 pivots", "[1]"):
+            torch.lu_unpack(factors, pivots[:1])
+        with fault(4, "[1]", kind=surefoot.BoundsError):
+            torch.lu_unpack(factors, pivots)
+        assert torch.lu_unpack(factors, pivots, unpack_pivots=False)[2].equal(factors)
+
+
+def test_the_ids_of_a_pruned_table_point_into_its_mapping():
+    table = torch.ops.quantized.embedding_bag_byte_prepack(torch.ones(2, 4))
+    pruned = {
+        "pruned_weights": True,
+        "compressed_indices_mapping": torch.tensor([0, -1, -1, 1]).int(),
+    }
+    bags = torch.ops.quantized.embedding_bag_byte_rowwise_offsets
+    with surefoot.guard():
+        assert bags(table, torch.tensor([[3, 1, 0]]), **pruned).tolist() == [[2] * 4]
+        with fault("index 4", "size 4", kind=surefoot.BoundsError):
+            bags(table, torch.tensor([[3, 4]]), **pruned)
+        with fault("2 indices", "1 per_sample_weights"):
+            bags(table, torch.tensor([[0, 1]]), per_sample_weights=torch.ones(1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import pytest
 import torch
@@ -123,6 +124,33 @@ def unpool3d(x, indices):
     return F.max_unpool3d(x, indices, 2)
 
 
+def unpacked(pivots):
+    return torch.lu_unpack(ramp(pivots, 3, 3), pivots.int())
+
+
+@cache
+def table_of(name, device):
+    pack = getattr(torch.ops.quantized, f"embedding_bag_{name}_prepack")
+    return pack(torch.arange(24.0).view(3, 8)).to(device)
+
+
+def bag_guards(name):
+    op = f"quantized::embedding_bag_{name}_rowwise_offsets"
+
+    def call(both):
+        bags = getattr(torch.ops.quantized, op.partition("::")[2])
+        return bags(table_of(name, both.device), both[:3], both[3:])
+
+    return [
+        Guard(op, call, [2, 0, 1, 0, 2], bad, facts, launches=2)
+        for bad, facts in [
+            ([2, 10**8, 1, 0, 2], [10**8, 3, "[1]"]),
+            ([-1, 0, 1, 0, 2], [-1, 3, "[0]"]),
+            ([2, 0, 1, 0, 10**8], ["offsets", 10**8, "[1]"]),
+        ]
+    ]
+
+
 SPARSE = {"waits": True}
 GUARDS = [
     Guard("multinomial", lambda t: t.multinomial(1), [0.0, 2], [1, NAN], ["nan", "[1]"]),
@@ -183,6 +211,17 @@ GUARDS = [
         ["nan", "[0]"],
         launches=3,  # the check, the backup and its return
     ),
+    Guard("binomial", lambda t: torch.binomial(t, ones(t, 2)), [3.0, 0], [3, NAN], ["nan", "[1]"]),
+    Guard("lu_unpack", unpacked, [3, 2, 3], [3, 10**8, 3], [10**8, 3, "[1]"]),
+    Guard("lu_unpack", unpacked, [3, 2, 3], [0, 1, 2], [0, "between 1 and", "[0]"]),
+    Guard(
+        "histc",
+        lambda t: t.histc(100, 0, 1e37),
+        [1e35 * 1.5, 2e37],
+        [1, 1e37],
+        ["1e+37", 100, "[1]"],
+        launches=5,
+    ),
     Guard("poisson", torch.poisson, [0.0, 0], [3, -0.25], [-0.25, "[1]"]),
     loss("segment_reduce", by_offsets, (6, 2), [1, 4, 6], [0, 4, 10**8], [10**8, 6, "[2]"]),
     loss("segment_reduce", by_offsets, (2, 6), [[0, 6], [1, 2]], [[0, 6], [4, 3]], [3, "[1, 1]"]),
@@ -228,6 +267,8 @@ GUARDS = [
         [4, "[1]"],
         is_ours=True,
     ),
+    *bag_guards("byte"),
+    *bag_guards("4bit"),
 ]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*in beta")

@@ -58,6 +58,51 @@ def poisson(draw):
     return [draw.among([0, -0.0, 1e-30], small_shape(draw, draw.randint(0, 2)), draw.dtype(DTYPES))]
 
 
+@row(aten.binomial.default, aten.binomial.out, **CHECKED)
+def binomial(draw):
+    certain = certainties(draw)
+    return draw.among([0, 1, 40], certain.shape, certain.dtype), certain
+
+
+@row(aten.histc.default, aten.histc.out, **CHECKED)
+def histc(draw):
+    x = draw.among([0, 1.25, 3, 7.5, 8], small_shape(draw, draw.randint(1, 2)), draw.dtype(DTYPES))
+    return x, draw.choice([1, 4]), 0, draw.choice([0, 8])
+
+
+@row(aten.mode.default, aten.mode.values, **CHECKED)
+def mode(draw):
+    """The least value is in each row once, and so is every other."""
+    rows = torch.rand(draw.randint(1, 3), draw.choice([1, 9, 2049])).argsort()
+    return draw.exactly(rows.to(draw.dtype(DTYPES))), 1, draw.chance()
+
+
+@row(aten.lu_unpack.default, aten.lu_unpack.out, stand_in=lambda *arguments: 1, **CHECKED)
+def lu_unpack(draw):
+    *batch, rows, columns = (draw.randint(1, 4) for _ in range(draw.randint(2, 3)))
+    pivots = torch.randint(1, rows + 1, [*batch, min(rows, columns)]).int()
+    return draw.data([*batch, rows, columns], draw.dtype(DTYPES)), draw.as_index(pivots, rows + 1)
+
+
+def quantized_bag_row(name):
+    quantized = torch.ops.quantized
+
+    def arguments(draw):
+        rows, count, dtype = draw.randint(1, 9), draw.randint(1, 30), draw.index_dtype()
+        table = getattr(quantized, f"embedding_bag_{name}_prepack")(torch.randn(rows, 8))
+        ids = torch.randint(rows, [count], dtype=dtype)  # stock wants all three contiguous
+        draw.indices.append((ids, rows))
+        return table, ids, offsets_of(draw, draw.randint(1, 5), count, dtype)[:-1].clone()
+
+    arguments.__name__ = f"quantized_bag_{name}"
+    op = getattr(quantized, f"embedding_bag_{name}_rowwise_offsets").default
+    row(op, dtype=torch.float32, **CHECKED)(arguments)
+
+
+quantized_bag_row("byte")
+quantized_bag_row("4bit")
+
+
 @row(aten.binary_cross_entropy.default, strides_as_on="cuda", slack=256, uses_stock_kernels=True)
 def binary_cross_entropy(draw):
     shape, dtype = small_shape(draw, draw.randint(0, 2)), draw.dtype(DTYPES)

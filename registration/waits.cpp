@@ -33,10 +33,10 @@ at::Scalar item(c10::DispatchKeySet keys, const at::Tensor& self) {
 void unscale(c10::DispatchKeySet keys, at::TensorList self, at::Tensor& found_inf,
              const at::Tensor& inv_scale) {
   // Under a guard that is off, the checks from before it may still be pending.
-  if (is_on() || backend::thread_setting() == backend::Setting::kOff)
-    backend::wait_for_checks(backend::Whose::kOwn);
-  ops::_amp_foreach_non_finite_check_and_unscale_::redispatch(keys & kBelowSurefoot, self,
-                                                              found_inf, inv_scale);
+  keys = keys & kBelowSurefoot;
+  const bool may_be_pending = is_on() || backend::thread_setting() == backend::Setting::kOff;
+  if (may_be_pending && is_cpu_or_cuda(keys)) backend::wait_for_checks(backend::Whose::kOwn);
+  ops::_amp_foreach_non_finite_check_and_unscale_::redispatch(keys, self, found_inf, inv_scale);
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ class _Scope:
         self._setting = setting
         self._outer_settings: list[int] = []
         self._task = (this_thread.task or next(_task_numbers)) if is_task else None
-        # Even a strict task may have replayed a graph, and nothing after it would look.
+        # Any task may leave a check pending, and nothing after it would look.
         self._waits = defers or is_task
 
     @untraced

@@ -13,7 +13,6 @@
 namespace surefoot::backend {
 namespace {
 
-thread_local const Op* op_on_trial = nullptr;
 thread_local Call::Route route_of_trial = Call::Route::kDeclined;
 std::atomic<int64_t> strict_waits{0};
 

@@ -12,6 +12,8 @@ namespace surefoot::backend {
 
 extern std::atomic<bool> are_calls_observed;
 
+inline thread_local const Op* op_on_trial = nullptr;
+
 // Hands the call to the Python package, if it has kernels on both sides. What the package calls
 // meanwhile is a *trial*: Surefoot is off until it says otherwise, and no mode or transform
 // applies.

@@ -232,3 +232,17 @@ def test_a_long_table_is_cut_but_never_hides_a_disagreement():
     rows.append(row("tiny:1", "cat", 1, 1, Agreement.WRONG))
     text = render(Report(1, None, "timed", "", True, rows=rows))
     assert "5 other sites" in text and re.search(r"tiny:1 .* WRONG", text)
+
+
+def test_an_index_that_goes_bad_in_the_backward_pass_is_not_tried_on_stock(tmp_path):
+    source = """
+        x, rows = torch.rand(5).cuda().requires_grad_(), torch.tensor([1, 2]).cuda()
+        loss = x.index_select(0, rows).sum()
+        rows.data[1] = 10**9
+        try:
+            loss.backward()
+        except surefoot.BoundsError as error:
+            print(error.value, x.ge(0).all().item())
+    """
+    result = Program(tmp_path, source).compare()
+    assert (result.returncode, result.stdout) == (0, f"{10**9} True\n")

@@ -17,14 +17,11 @@ constexpr Wording kOffsetWords{.rule = "offsets must be in ascending order and i
                                .is_bounds_error = true};
 
 // In place of a bad row, the first piece takes `total`.
-RowRule lengths_rule(const Wording& wording, int64_t total, plans::Interval<double> sum) {
-  return {&wording,
-          {.elements = {.integers = {0, INT64_MAX}}, .sum = sum, .first_stand_in = total},
-          total};
-}
-
 RowRule lengths_adding_up_to(const Wording& wording, int64_t total) {
-  return lengths_rule(wording, total, {static_cast<double>(total), static_cast<double>(total)});
+  const auto sum = static_cast<double>(total);
+  return {&wording,
+          {.elements = {.integers = {0, INT64_MAX}}, .sum = {sum, sum}, .first_stand_in = total},
+          total};
 }
 
 // In place of a bad row, every piece is empty.
@@ -49,9 +46,9 @@ void repeat_interleave(StockCall& call) {
   Tensor& repeats = call.tensor("repeats");
   const auto total = call["output_size"].toOptional<int64_t>();
   if (call.device.is_cpu() || repeats.dim() != 1 || total.value_or(0) < 0) return;
-  check(call, repeats,
-        total ? lengths_adding_up_to(kRepeatWords, *total)
-              : lengths_rule(kRepeatWords, 0, {0, plans::kInfinity}));
+  RowRule rule = lengths_adding_up_to(kRepeatWords, total.value_or(0));
+  if (!total) rule.test.sum.highest = plans::kInfinity;
+  check(call, repeats, rule);
 }
 
 // Stock prefers the offsets, and refuses any that do not run along `axis`. Its gradient has no
@@ -65,13 +62,14 @@ void segment_reduce(StockCall& call) {
   if (!cuts.defined() || axis < 0 || axis >= data.dim() || axis != cuts.dim() - 1) return;
   call.subject = Subject::of(data);
   const int64_t size = data.size(axis);
-  if (has_offsets) {
-    check(call, cuts, offsets_within(size));
-  } else if (may_leave_a_rest) {
-    check(call, cuts, lengths_rule(kLengthWords, size, {0, static_cast<double>(size)}));
-  } else if (!call.device.is_cpu()) {  // where stock refuses them itself
-    check(call, cuts, lengths_adding_up_to(kLengthWords, size));
-  }
+  RowRule rule = has_offsets ? offsets_within(size) : lengths_adding_up_to(kLengthWords, size);
+  if (!has_offsets && may_leave_a_rest) rule.test.sum.lowest = 0;
+  // The mean of an empty segment is NaN, so in a bad row's place each has an element if it can.
+  rule.test.counts_up = has_offsets;
+  rule.test.other_stand_in = cuts.size(-1) <= size ? 1 : 0;
+  rule.test.first_stand_in -= rule.test.other_stand_in * (cuts.size(-1) - 1);
+  // On the CPU, stock refuses the other lengths itself.
+  if (has_offsets || may_leave_a_rest || !call.device.is_cpu()) check(call, cuts, rule);
 }
 
 void jagged_to_padded(StockCall& call) {
@@ -93,7 +91,9 @@ void grouped_mm(StockCall& call) {
   const int64_t size = self.dim() != 2   ? mat2.size(1)
                        : mat2.dim() != 2 ? self.size(0)
                                          : std::min(self.size(1), mat2.size(0));
-  check(call, call.tensor("offs"), offsets_within(size));
+  RowRule ends = offsets_within(size);
+  ends.test.first_stand_in = ends.test.other_stand_in = size;  // stock writes nothing past the last
+  check(call, call.tensor("offs"), ends);
 }
 
 // The ids of a pruned table point into its mapping, which has a row or -1 for each. A mapping of

@@ -81,6 +81,12 @@ struct RowRule {
   // The row that stands in for a bad one.
   int64_t first_stand_in = 0;
   int64_t other_stand_in = 0;
+  bool counts_up = false;  // in place of those, each is its column, as far as `elements` allows
+
+  SUREFOOT_HOST_DEVICE int64_t stand_in(int64_t column) const {
+    if (counts_up) return column < elements.integers.highest ? column : elements.integers.highest;
+    return column == 0 ? first_stand_in : other_stand_in;
+  }
 
   // `previous` is the element before, or the first itself.
   SUREFOOT_HOST_DEVICE bool admits(int64_t value, int64_t previous, int64_t column,

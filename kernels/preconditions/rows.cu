@@ -70,7 +70,7 @@ struct Row {
   __device__ __forceinline__ void store_stand_ins(int first, int step) const {
 #pragma unroll 1
     for (int64_t column = first; column < plan.length; column += step) {
-      store(column, narrowed<T>(column == 0 ? plan.rule.first_stand_in : plan.rule.other_stand_in));
+      store(column, narrowed<T>(plan.rule.stand_in(column)));
     }
   }
 

@@ -46,11 +46,11 @@ def unpool(x, indices):
 
 
 def by_offsets(x, offsets):
-    return torch.segment_reduce(x, "sum", offsets=offsets, axis=offsets.dim() - 1)
+    return torch.segment_reduce(x, "mean", offsets=offsets, axis=offsets.dim() - 1)
 
 
 def by_lengths(x, lengths):
-    return torch.segment_reduce(x, "sum", lengths=lengths, unsafe=True)
+    return torch.segment_reduce(x, "mean", lengths=lengths, unsafe=True)
 
 
 def padded(offsets):
@@ -323,6 +323,20 @@ def test_in_a_captured_graph_with_the_backward_pass(guard, mode):
             graph.replay()
             surefoot.check()
             assert_as_on_the_cpu(results, call, guard)
+
+
+@each(guard for guard in GUARDS if not guard.stock_waits and not guard.waits)
+def test_until_the_error_the_result_is_finite(guard):
+    """Even if stock's kernel would leave some of it unwritten."""
+    bad = cuda(guard.bad)
+    guard.call(cuda(guard.good))
+    used = [torch.full([128], NAN, device="cuda") for _ in range(200)]
+    del used
+    with lagging():
+        results = guard.call(bad)
+        with fault(*facts_of(guard)):
+            surefoot.check()
+    assert all(each.isfinite().all() for each in tree_leaves(results) if each is not None)
 
 
 def test_the_backward_pass_of_ctc_loss_has_its_own_copy():

@@ -17,14 +17,14 @@ SHAPES = [(1, 1), (70, 4), (9, 5), (3, 64), (3, 65), (2, 1023), (2, 1024), (1, 9
 @pytest.mark.parametrize(("rows", "length"), SHAPES)
 def test_only_the_bad_row_is_replaced_however_rows_are_shared_out(rows, length, dtype):
     lengths = torch.ones(rows, length, dtype=dtype)
-    lengths[-1, -1] = 3
-    data, lengths = torch.ones(rows, length).cuda(), lengths.cuda()
+    lengths[-1, -1] = 8
+    data, lengths = torch.ones(rows, length + 5).cuda(), lengths.cuda()
     with lagging(), shuffled(length):
         for _ in range(2):  # the second call finds the slot as the first has left it
-            with fault(f"row {rows - 1}", length + 2):
+            with fault(f"row {rows - 1}", length + 7):
                 sums = torch.segment_reduce(data, "sum", lengths=lengths, axis=1, unsafe=True)
                 surefoot.check()
-    assert sums[:-1].eq(1).all() and sums[-1].tolist() == [length] + [0] * (length - 1)
+    assert sums[:-1].eq(1).all() and sums[-1].tolist() == [6] + [1] * (length - 1)
 
 
 @pytest.mark.parametrize("column", [1, 31, 32, 543, 544, 545, 2099])
@@ -96,7 +96,7 @@ def test_the_offsets_of_a_grouped_product(first, second, size):
                 with fault(value, size, "_grouped_mm", "test_ragged.py"):
                     call()
                     surefoot.check()
-                assert given.tolist() == [0, 0]
+                assert given.tolist() == [size, size]
         ends.copy_(torch.tensor([2, size]))
         graph.replay()
         assert given.tolist() == [2, size]

@@ -206,3 +206,17 @@ def test_only_an_index_that_provably_fits_goes_unchecked(name):
         assert checks() == before
         with pytest.raises(surefoot.BoundsError):
             torch.compile(NEARLY_FITTING[name])(x, bad)
+
+
+def test_a_loss_with_dynamic_shapes_ignores_a_bad_label_among_the_classes_of_that_call():
+    def loss(x, labels):
+        return F.cross_entropy(x, labels, label_smoothing=0.1)
+
+    compiled, labels = torch.compile(loss, dynamic=True, fullgraph=True), torch.tensor(BAD).cuda()
+    wide, narrow = (torch.randn(4, size).cuda().requires_grad_() for size in (9, SIZE))
+    with surefoot.guard():
+        gradients = [torch.autograd.grad(each(wide, labels), wide) for each in (compiled, loss)]
+    torch.testing.assert_close(*gradients)
+    expected = loss(narrow, labels.where(labels < SIZE, -100))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        torch.testing.assert_close(until_raised(compiled, narrow, labels), expected)

@@ -103,9 +103,8 @@ class _Access:
         """Gives an earlier or a later node `stand_in` for each bad entry of its first argument."""
         access = _Access(user, self.checks)
         with user.graph.inserting_before(user):
-            user.update_arg(
-                0, access.where(access.inside(access.indexed, size), access.indexed, stand_in)
-            )
+            is_inside = access.inside(access.indexed, size)
+            user.update_arg(0, access.where(is_inside, access.indexed, stand_in))
 
     def rule_of(self, index: Any, size: Any) -> tuple[Node, _Rule]:
         """What the user gave, from which a decomposition may have made `index`, and its rule."""
@@ -154,42 +153,28 @@ class _Access:
         """Each test for `ignore_index` takes a bad label for it, and a mean of no labels is 0."""
         node, classes = self.indexed, None
         while (node := node.next).op != "output":
-            if node.target in _TESTS and (origin(node.args[0]), node.args[1]) == (
-                origin(labels),
-                ignored,
-            ):
+            is_test = node.target in _TESTS and node.args[1] == ignored
+            if is_test and origin(node.args[0]) is origin(labels):
                 with node.graph.inserting_before(node):
                     classes = classes or self.size(self.indexed, dim)
                 self.mend(node, classes, ignored)
-            elif (
-                node.target is aten.div.Tensor
-                and node > verdict
-                and self.is_count(count := node.args[1])
-            ):
+            elif node.target is aten.div.Tensor and node > verdict and self.is_mean(node):
                 with node.graph.inserting_before(node):
-                    stays = self.call(aten.logical_or.default, verdict, count)
+                    stays = self.call(aten.logical_or.default, verdict, count := node.args[1])
                     node.update_arg(1, self.where(stays, count, 1))
 
-    def is_count(self, divisor: Any) -> bool:
-        """Whether it may be what this loss's mean divides by."""
-        is_scalar = (
-            isinstance(value := value_of(divisor), torch.Tensor)
-            and value.is_cuda
-            and not value.dim()
-        )
-        return (
-            is_scalar
-            and divisor.meta.get("stack_trace") == self.node.meta.get("stack_trace")
-            and not _is_backward(divisor)
-        )
+    def is_mean(self, division: Node) -> bool:
+        """Whether it may be this loss's division by the number of its labels."""
+        count = value_of(division.args[1])
+        is_scalar = isinstance(count, torch.Tensor) and count.is_cuda and not count.dim()
+        is_here = division.meta.get("stack_trace") == self.node.meta.get("stack_trace")
+        return is_scalar and is_here and not _is_backward(division)
 
     def stand_in(self, index: Node, use: _Use) -> Node:
         """0 for each bad entry. It depends on the verdict so that the check runs first."""
-        usable = (
-            self.call(aten.logical_or.default, use.is_inside, use.verdict)
-            if use.verdict
-            else use.is_inside
-        )
+        usable = use.is_inside
+        if use.verdict:
+            usable = self.call(aten.logical_or.default, usable, use.verdict)
         return self.where(usable, index, 0)
 
     def stand_ins(self, indices: list[Any], uses: dict[int, _Use]) -> list[Any]:

@@ -52,9 +52,12 @@ class Ring {
 };
 
 // The blocks that a multiprocessor must hold, where eight is half occupancy. Vectors of eight, or a
-// loop over batches, would spill in so few registers. A batch has 48 bytes a thread in flight.
+// loop over batches, would spill in so few registers. A batch has 48 bytes a thread in flight. From
+// compute capability 10.0, vectors of eight need the registers of one more block.
 template <class A, bool kOneBatch>
-constexpr int kMinBlocks = kOneBatch ? (A::kVectorSize < kMaxVectorSize ? 8 : 7) : 5;
+constexpr int kMinBlocks =
+    A::kVectorSize < kMaxVectorSize ? (kOneBatch ? 8 : 5)
+                                    : (kOneBatch ? 7 : 5) - resident_blocks(0, 1);
 
 template <class A, bool kOneBatch>
 __global__ void __launch_bounds__(kWalkThreads, kMinBlocks<A, kOneBatch>)

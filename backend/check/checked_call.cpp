@@ -32,8 +32,8 @@ kernels::FaultSlot CheckedCall::open(CallInfo&& lists, bool gates) {
     if (gates) lease_->clear_flag_on_replay();
     return slot();
   }
-  run_report_pass();
   auto& all = lease_->call().lists;
+  run_report_pass();
   kernels::FaultSlot later = slot();
   later.first_list = all.size();
   all.append(lists.lists);
@@ -96,9 +96,10 @@ void CheckedCall::run_report_pass() {
 
 void CheckedCall::close() {
   if (!lease_) return;
+  SlotLease& lease = *lease_;
   run_report_pass();
-  if (wants_wait()) lease_->wait_and_raise();
-  lease_->defer();
+  if (wants_wait()) lease.wait_and_raise();
+  lease.defer();
   lease_.reset();
 }
 

@@ -70,9 +70,9 @@ class CheckedCall : public Call {
     Tensor tallies;
   };
 
-  static const Tensor& first_of(const Tensor& result) { return result; }
+  static Tensor first_of(const Tensor& result) { return result; }
   template <class... Results>
-  static const Tensor& first_of(const std::tuple<Results...>& all) {
+  static Tensor first_of(const std::tuple<Results...>& all) {
     return std::get<0>(all);
   }
 

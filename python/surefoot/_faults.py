@@ -17,7 +17,8 @@ from ._modules import running_module
 from ._samples import where_found
 from ._torch_internals import call_after_backward, untraced
 
-BoundsError, Error = _surefoot.AnyBoundsError, _surefoot.Error
+BoundsError = _surefoot.AnyBoundsError
+Error = _surefoot.Error
 
 # Python's logging and a trial of `surefoot compare` swallow errors. The compiler reports them as
 # its own, and its graph trees cannot go on after one.

@@ -10,8 +10,8 @@ from .workspace import Workspace, prepend
 PROGRAMS = ["kernel_tests", "backend_tests"]
 SUITES = [
     *(f"tests/{folder}" for folder in ("backend", "cases", "differential", "registration")),
-    # Two measure resident memory, which ASan inflates, and one only repeats others.
-    *("-k", "not (memory_flat or reuse_their_slots or exact_bounds)"),
+    # Three measure resident memory, which ASan's quarantine inflates, and one only repeats others.
+    *("-k", "not (memory_flat or reuse_their_slots or slots_are_freed or exact_bounds)"),
 ]
 
 

@@ -53,7 +53,7 @@ def test_hot_kernels_move_16_bytes_at_a_time(name):
 
 @pytest.mark.parametrize("template", ["scatter_rows", "scatter_singles", "scatter_binned"])
 def test_atomic_sums_do_not_wait_for_an_answer(template):
-    """The one atomic that returns a value claims the fault's latch."""
+    """The one atomic that returns a value claims the fault's report."""
     kernels = [each for each in machine_code().values() if each.template == f"indexing::{template}"]
     sums = [each for each in kernels if ", false" not in each.name]
     assert len(sums) >= 6

@@ -8,7 +8,7 @@ from surefoot_simulator import active
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two devices")
-def test_settling_makes_no_context_on_an_idle_device():
+def test_waiting_makes_no_context_on_an_idle_device():
     done = run_python("""
         import io, threading, torch, surefoot
         x = torch.ones(4).to("cuda:1").requires_grad_()

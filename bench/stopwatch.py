@@ -7,7 +7,7 @@ from statistics import median, quantiles
 
 from bench.records import Figures
 from bench.sides import Side
-from surefoot._stopwatch import Stopwatch, Work, wall_seconds
+from surefoot._cli.stopwatch import Stopwatch, Work, wall_seconds
 
 __all__ = ["Work", "time_sides"]
 

@@ -10,8 +10,8 @@ import pytest
 
 def _check() -> None:
     __tracebackhide__ = True
-    if (switch := sys.modules.get("surefoot._switch")) is not None and switch.is_on():
-        sys.modules["surefoot._faults"].check()
+    if (switch := sys.modules.get("surefoot._runtime.switch")) is not None and switch.is_on():
+        sys.modules["surefoot._runtime.faults"].check()
 
 
 @pytest.hookimpl(trylast=True)

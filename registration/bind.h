@@ -95,7 +95,6 @@ decltype(auto) adapt(Call& call, const backend::ArgumentName& name, Arg& arg) {
   } else {
     for_each_tensor(arg, [&](const Tensor& tensor) {
       const bool may_be_anywhere = !kIsOneOf<Arg, Tensor, std::optional<Tensor>> ||
-
                                    (kIsOneOf<Param, backend::Value> && tensor.numel() == 1);
       if (!may_be_anywhere) backend::require_device(name, call.device.id(), tensor);
       if (!kIsOnlyAShape) backend::require_storage(name, tensor);

@@ -69,12 +69,18 @@ class CheckingKernel final : public c10::OperatorKernel {
 
 }  // namespace
 
+std::map<std::string, BoundRule, std::less<>>& bound_rules() {
+  static std::map<std::string, BoundRule, std::less<>> rules;
+  return rules;
+}
+
 torch::CppFunction checking_kernel(backend::StockRule rule, std::string_view op,
                                    c10::DispatchKeySet (*stock_keys)()) {
   // An Op is never destroyed, and holds only views of its names.
   const size_t dot = op.find('.');
   const auto* name = new std::string(op.substr(0, dot));
   auto* counted = new backend::Op(name->c_str(), dot != op.npos ? op.substr(dot + 1) : "");
+  bound_rules().try_emplace(std::string(op), BoundRule{rule, counted});
   return torch::CppFunction::makeFromBoxedFunctor(
       std::make_unique<CheckingKernel>(rule, *counted, stock_keys));
 }

@@ -4,9 +4,20 @@
 
 #include <torch/library.h>
 
+#include <map>
+#include <string>
+
 #include "backend/check/stock_call.h"
 
 namespace surefoot::registration {
+
+struct BoundRule {
+  backend::StockRule rule;
+  backend::Op* op;
+};
+
+// By the op's name, as in "aten::poisson.out". It is filled while the library loads.
+std::map<std::string, BoundRule, std::less<>>& bound_rules();
 
 // With `stock_keys`, the kernel is at another key than BackendSelect, and stock's is found by
 // those.

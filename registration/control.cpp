@@ -21,7 +21,7 @@ c10::Dict<std::string, std::vector<int64_t>> stats_as_lists(bool reset) {
   return lists;
 }
 
-void begin_backward() {
+void wait_around_backward() {
   // A pass inside another, as a reentrant checkpoint's, repeats lookups that have been checked.
   if (!backend::in_backward_pass()) backend::wait_for_checks(backend::Whose::kOwnAndOrphans);
 }
@@ -59,7 +59,7 @@ TORCH_LIBRARY(surefoot, m) {
         [](SchemaString names) { backend::choose_stock(view_of(names)); });
   m.def("_is_on() -> bool", [] { return backend::current_setting() != backend::Setting::kOff; });
   m.def("_poll() -> ()", &backend::poll);
-  m.def("_begin_backward() -> ()", &begin_backward);
+  m.def("_wait_around_backward() -> ()", &wait_around_backward);
   m.def("_end_backward(int number) -> ()", [](int64_t number) {
     backend::wait_for_checks(backend::Whose::kPass, {.pass = static_cast<int>(number)});
   });

@@ -11,6 +11,18 @@ namespace surefoot::registration {
 
 namespace rules = backend::rules;
 
+namespace {
+
+at::Tensor checked_argument(const at::Tensor& argument, SchemaString name, SchemaString op,
+                            const at::Tensor& first, SchemaString size_name,
+                            std::optional<int64_t> size, SchemaString file, int64_t line) {
+  const BoundRule bound = bound_rules().at(std::string(view_of(op)));
+  return backend::compiled::checked_argument(bound.rule, *bound.op, argument, view_of(name), first,
+                                             view_of(size_name), size, file, line);
+}
+
+}  // namespace
+
 TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
   bind<rules::assert_async, ops::_assert_async>(m);
   bind<rules::assert_async_with_message, ops::_assert_async_msg>(m);
@@ -59,17 +71,33 @@ TORCH_LIBRARY_FRAGMENT(surefoot, m) {
   m.impl("check_index", c10::DispatchKey::CPU, TORCH_FN(backend::check_index));
   m.impl("check_index", c10::DispatchKey::CUDA, TORCH_FN(backend::check_index));
 
-  // Only compiled graphs call these. The package has their fake kernels.
+  // Only compiled graphs and the package's hooks call these. The package has their fake kernels.
   m.def(
       "_check_compiled(Tensor index, str op, ScalarType dtype, SymInt[] sizes, int dim, "
       "SymInt size, bool wraps, int role, int? ignored, str file, int line) -> Tensor",
       {SUREFOOT_ANY_LAYOUT});
+  m.def(
+      "_checked_copy(Tensor index, str op, ScalarType dtype, SymInt[] sizes, int dim, "
+      "SymInt size, bool wraps, int role, int? ignored, str file, int line) -> Tensor",
+      {SUREFOOT_ANY_LAYOUT});
+  m.def(
+      "_checked_argument(Tensor argument, str name, str op, Tensor first, str size_name, "
+      "SymInt? size, str file, int line) -> Tensor",
+      {SUREFOOT_ANY_LAYOUT});
+  m.def("_has_rule(str op) -> bool",
+        [](SchemaString op) { return bound_rules().contains(view_of(op)); });
   m.def("_check_assertion(Tensor condition, str message, str file, int line) -> Tensor",
         {SUREFOOT_ANY_LAYOUT});
   m.def("_check_probabilities(Tensor input, Tensor target, str file, int line) -> Tensor");
 }
 
+TORCH_LIBRARY_IMPL(surefoot, CPU, m) {
+  m.impl("_checked_copy", TORCH_FN(backend::compiled::checked_copy));
+}
+
 TORCH_LIBRARY_IMPL(surefoot, CUDA, m) {
+  m.impl("_checked_copy", TORCH_FN(backend::compiled::checked_copy));
+  m.impl("_checked_argument", TORCH_FN(checked_argument));
   m.impl("_check_compiled", TORCH_FN(backend::compiled::check_index));
   m.impl("_check_assertion", TORCH_FN(backend::compiled::check_assertion));
   m.impl("_check_probabilities", TORCH_FN(backend::compiled::check_probabilities));

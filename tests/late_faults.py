@@ -10,7 +10,7 @@ from torch import nn
 
 import surefoot
 from support import assert_cuda_works, assert_mentions
-from surefoot_simulator import lazy
+from surefoot_simulator import counting, lazy
 
 
 def cuda(values):
@@ -67,3 +67,17 @@ class Adapter(nn.Module):
 
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def assert_same_as_off(program):
+    expected = program()
+    with enabled():
+        actual = program()
+    assert actual == expected
+
+
+def waits_of(call):
+    call()
+    with counting() as report:
+        call()
+    return report.host_waits

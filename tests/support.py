@@ -115,3 +115,17 @@ def run_python(source, *arguments, **options):
     """Runs a program in a process of its own."""
     command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+@contextmanager
+def fake_ranks(count, folder, device="cuda"):
+    """A mesh, as its first rank sees it. Its collectives do nothing."""
+    from torch.distributed.device_mesh import DeviceMesh
+    from torch.testing._internal.distributed import fake_pg  # noqa: F401  (registers the backend)
+
+    store = torch.distributed.FileStore(str(folder / "store"), 1)
+    torch.distributed.init_process_group("fake", store=store, rank=0, world_size=count)
+    try:
+        yield DeviceMesh(device, list(range(count)))
+    finally:
+        torch.distributed.destroy_process_group()

@@ -62,7 +62,7 @@ def test_the_reference_has_every_public_name():
         *surefoot.__all__,
         *surefoot.nn.__all__,
         *re.findall(r'"(SUREFOOT\w*)"', source),
-        *re.findall(r'"(--[a-z-]+)"', (ROOT / "python/surefoot/__main__.py").read_text()),
+        *re.findall(r'"(--[a-z-]+)"', (ROOT / "python/surefoot/_cli/main.py").read_text()),
         *re.findall(r"option\((\w+)", (ROOT / "CMakeLists.txt").read_text()),
         *re.findall(r"_API .*?(\w+)(?:\(| \{)", (ROOT / "include/surefoot/surefoot.h").read_text()),
     }

@@ -1,6 +1,9 @@
-"""Includes run one way, from the tables down to the kernels."""
+"""Includes and imports run one way."""
 
+import ast
+import graphlib
 import re
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -41,3 +44,51 @@ def test_no_include_points_up_or_sideways(top):
         if folder != folder_of(target) and DEPTHS[folder] >= DEPTHS[folder_of(target)]
     ]
     assert includes and not wrong
+
+
+PYTHON_FLOORS = [
+    ["_surefoot_autoload", "surefoot.__main__"],
+    ["surefoot._cli"],
+    ["surefoot.__init__"],
+    ["surefoot._runtime", "surefoot.nn"],
+    ["surefoot._hooks"],
+    ["surefoot._compiled", "surefoot._data", "surefoot._ops"],
+    ["surefoot._library", "surefoot._torch_internals"],
+    ["_surefoot", "_surefoot_pytest"],
+]
+
+
+def python_imports():
+    """For each of the package's modules, those of them that it imports, even inside a function."""
+    files = {
+        ".".join(file.relative_to(ROOT / "python").with_suffix("").parts): file
+        for file in (ROOT / "python").rglob("*.py")
+    }
+
+    def targets(name):
+        for node in ast.walk(ast.parse(files[name].read_text())):
+            if isinstance(node, ast.Import):
+                yield from (f"{each.name}.__init__" for each in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = resolve_name("." * node.level + (node.module or ""), name.rpartition(".")[0])
+                for each in node.names:
+                    choices = f"{base}.{each.name}", base, f"{base}.__init__"
+                    yield next((choice for choice in choices if choice in files), "")
+
+    return {name: set(targets(name)) & files.keys() for name in files}
+
+
+def test_python_imports_point_down_and_make_no_cycle():
+    def place(name):
+        return next(
+            (depth, part)
+            for depth, parts in enumerate(PYTHON_FLOORS)
+            for part in parts
+            if f"{name}.".startswith(f"{part}.")
+        )
+
+    imports = python_imports()
+    graphlib.TopologicalSorter(imports).prepare()
+    edges = [(name, target) for name in imports for target in imports[name]]
+    wrong = [(a, b) for a, b in edges if place(a) != place(b) and place(a)[0] >= place(b)[0]]
+    assert len(edges) > 50 and not wrong

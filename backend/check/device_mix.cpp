@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_set>
 
+#include "backend/core/call_device.h"
 #include "backend/faults/delivery/owner.h"
 #include "backend/faults/site/python_package.h"
 
@@ -27,8 +28,10 @@ void warn_device_mix(const char* op, c10::Device home, c10::Device origin) {
   warned.withLock([&](auto& sites) { sites.insert(std::move(site)); });
 }
 
-// The dispatcher resolves these in a tensor argument, but not in a list of subscripts.
-at::Tensor plain(const ArgumentName& name, const at::Tensor& index) {
+// The dispatcher resolves these in a tensor argument, but not in a list of subscripts. A wrapper
+// subclass gets here from TorchScript, and is unwrapped by the op that stock would call on it.
+at::Tensor plain(const ArgumentName& name, at::Tensor index) {
+  if (index.key_set().has(c10::DispatchKey::Python)) index = index.reshape(index.sizes());
   if (index._is_zerotensor()) return at::zeros(index.sizes(), index.options());
   require_storage(name, index);
   return index.is_neg() ? index.resolve_neg() : index;
@@ -36,8 +39,14 @@ at::Tensor plain(const ArgumentName& name, const at::Tensor& index) {
 
 Index moved_to(c10::Device home, at::Tensor index) {
   if (index.device() == home) return Index(std::move(index));
-  Index moved(index.to(home));
-  if (index.is_cpu()) moved.on_host = std::move(index);
+  if (!index.is_cpu()) return Index(index.to(home));
+  // A replay reads pinned memory again, so what it holds now says nothing.
+  const bool is_pinned = index.is_pinned();
+  if (CallDevice(home).is_capturing()) return Index(index.to(home, index.scalar_type(), is_pinned));
+  // CUDA has read pageable memory by the time that the copy returns, so it needs no wait.
+  if (is_pinned) index = index.clone();
+  Index moved(index.to(home, index.scalar_type(), /*non_blocking=*/true));
+  moved.on_host = std::move(index);
   return moved;
 }
 

@@ -40,7 +40,8 @@ void masked_select(CheckedCall& call, const Tensor& self, const Index& mask) {
   const auto [flags, table] = at::expand_outplace(mask, self);
   require_no_overlap(call, *table, *flags);
   const Tensor rows = row_mask(*flags);
-  const Selection selection = rows_at(call, *table, rows.dim(), true_positions(call, self, rows));
+  const Selection selection =
+      rows_at(call, *table, rows.dim(), true_positions(call, self, Index(rows)));
   const Tensor& output =
       call.outputs.set(0, c10::multiply_integers(selection.sizes), {}, self.scalar_type());
   read(call, selection, DirectOperand::unflattened(output, selection.sizes));

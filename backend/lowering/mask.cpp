@@ -1,5 +1,6 @@
 #include "backend/lowering/mask.h"
 
+#include <ATen/ops/count_nonzero.h>
 #include <ATen/ops/nonzero.h>
 #include <c10/util/accumulate.h>
 
@@ -30,7 +31,7 @@ void shorten(const Tensor& positions, int64_t size) {
 
 }  // namespace
 
-Index true_positions(CheckedCall& call, const Tensor& table, const Tensor& mask) {
+Index true_positions(CheckedCall& call, const Tensor& table, const Index& mask) {
   if (call.device.is_cpu()) return Index(at::nonzero(mask.reshape({-1})).squeeze(1));
   Index positions = room_for_positions(call, mask);
   if (mask.numel() == 0) return positions;
@@ -44,8 +45,12 @@ Index true_positions(CheckedCall& call, const Tensor& table, const Tensor& mask)
   auto* device_count = call.device.scratch<int64_t>(1);
   scan(call, mask, positions, device_count);
   int64_t count = 0;
-  c10::cuda::memcpy_and_sync(&count, device_count, sizeof(count), cudaMemcpyDeviceToHost,
-                             call.device.stream());
+  if (mask.on_host.defined()) {
+    count = at::count_nonzero(mask.on_host).item<int64_t>();
+  } else {
+    c10::cuda::memcpy_and_sync(&count, device_count, sizeof(count), cudaMemcpyDeviceToHost,
+                               call.device.stream());
+  }
   poll();
   shorten(positions, count);
   return positions;

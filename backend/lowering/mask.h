@@ -5,9 +5,9 @@
 
 namespace surefoot::backend {
 
-// The row-major positions of a mask's true entries. Waits to learn how many there are, and so
-// refuses a capture.
-Index true_positions(CheckedCall& call, const Tensor& table, const Tensor& mask);
+// The row-major positions of a mask's true entries. Waits to learn how many there are, unless the
+// mask came from the host, and refuses a capture.
+Index true_positions(CheckedCall& call, const Tensor& table, const Index& mask);
 
 // The same with no wait: the first `room` positions, padded with kNoIndex, and the count as a
 // tensor.

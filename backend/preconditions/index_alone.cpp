@@ -1,5 +1,6 @@
 #include "backend/preconditions/index_alone.h"
 
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/symbol.h>
 #include <ATen/ops/_assert_async.h>
 #include <ATen/ops/binary_cross_entropy.h>
@@ -23,6 +24,17 @@ auto pinned(SchemaString file, int64_t line) {
   site.path.assign(file.begin(), file.end());
   site.number = static_cast<int>(line);
   return scoped(pinned_line, site);
+}
+
+// Interned, since a deferred call's record outlives the graph that named the op.
+const char* lasting(SchemaString op) {
+  return c10::Symbol::fromQualString(std::string(view_of(op))).toQualString();
+}
+
+Bounds bounds_of(int64_t dim, int64_t size, bool wraps, int64_t role,
+                 std::optional<int64_t> ignored) {
+  return {dim, size, wraps ? Negatives::kWrap : Negatives::kReject, static_cast<Role>(role),
+          ignored};
 }
 
 }  // namespace
@@ -66,11 +78,9 @@ Tensor check_index(const Tensor& index, SchemaString op, at::ScalarType dtype,
                    std::optional<int64_t> ignored, SchemaString file, int64_t line) {
   const auto site = pinned(file, line);
   CheckedCall call(compiled_check_op, Form::kFunctional, index.device());
-  // Interned, since a deferred call's record outlives the graph that named the op.
-  call.rename(c10::Symbol::fromQualString(std::string(view_of(op))).toQualString());
+  call.rename(lasting(op));
   IndexCheck check(Subject{dtype, c10::DimVector(sizes)});
-  const Negatives negatives = wraps ? Negatives::kWrap : Negatives::kReject;
-  check.add(Index(index), {dim, size, negatives, static_cast<Role>(role), ignored});
+  check.add(Index(index), bounds_of(dim, size, wraps, role, ignored));
 
   Tensor verdict = call.device.allocate({}, at::kBool);
   bool* is_good = verdict.mutable_data_ptr<bool>();
@@ -78,6 +88,39 @@ Tensor check_index(const Tensor& index, SchemaString op, at::ScalarType dtype,
   if (!has_entries) call.device.fill_bytes(is_good, 1, 1);
   call.finish();
   return verdict;
+}
+
+Tensor checked_copy(const Tensor& index, SchemaString op, at::ScalarType dtype,
+                    at::IntArrayRef sizes, int64_t dim, int64_t size, bool wraps, int64_t role,
+                    std::optional<int64_t> ignored, SchemaString file, int64_t line) {
+  const auto site = pinned(file, line);
+  CheckedCall call(compiled_check_op, Form::kFunctional, index.device());
+  call.rename(lasting(op));
+  call.subject = {dtype, c10::DimVector(sizes)};
+  Tensor safe = checked_copy_of(call, admitted(compiled_check_op, index),
+                                bounds_of(dim, size, wraps, role, ignored));
+  call.finish();
+  return safe;
+}
+
+Tensor checked_argument(StockRule rule, Op& op, const Tensor& argument, std::string_view name,
+                        const Tensor& first, std::string_view size_name,
+                        std::optional<int64_t> size, SchemaString file, int64_t line) {
+  const auto site = pinned(file, line);
+  const c10::OperatorHandle handle =
+      c10::Dispatcher::singleton().findSchemaOrThrow(op.name, std::string(op.overload).c_str());
+  const c10::FunctionSchema& schema = handle.schema();
+  std::vector<c10::IValue> arguments(schema.arguments().size());
+  arguments[0] = first;
+  StockCall call(op, schema, arguments, {});
+  const bool is_list = schema.arguments()[*schema.argumentIndexWithName(name)].type()->kind() ==
+                       c10::TypeKind::ListType;
+  call[name] = is_list ? c10::IValue(std::vector{argument}) : argument;
+  if (call.has(size_name)) call[size_name] = size;
+  rule(call);
+  call.finish();
+  const Tensor safe = is_list ? call[name].toTensorVector()[0] : call.tensor(name);
+  return safe.is_same(argument) ? safe.clone(at::MemoryFormat::Contiguous) : safe.contiguous();
 }
 
 Tensor check_assertion(const Tensor& condition, SchemaString message, SchemaString file,

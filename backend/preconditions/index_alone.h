@@ -3,7 +3,7 @@
 // and is given a plain tensor.
 #pragma once
 
-#include "backend/check/checked_call.h"
+#include "backend/check/stock_call.h"
 
 namespace surefoot::backend {
 
@@ -26,6 +26,17 @@ namespace compiled {
 Tensor check_index(const Tensor& index, SchemaString op, at::ScalarType dtype,
                    at::IntArrayRef sizes, int64_t dim, int64_t size, bool wraps, int64_t role,
                    std::optional<int64_t> ignored, SchemaString file, int64_t line);
+
+// The same check, for the CPU too. Returns a copy with stand-ins.
+Tensor checked_copy(const Tensor& index, SchemaString op, at::ScalarType dtype,
+                    at::IntArrayRef sizes, int64_t dim, int64_t size, bool wraps, int64_t role,
+                    std::optional<int64_t> ignored, SchemaString file, int64_t line);
+
+// Runs the rule that stands in front of `op`, which is given `first`, and `argument` and `size` by
+// their names. Returns a contiguous copy of `argument` with stand-ins.
+Tensor checked_argument(StockRule rule, Op& op, const Tensor& argument, std::string_view name,
+                        const Tensor& first, std::string_view size_name,
+                        std::optional<int64_t> size, SchemaString file, int64_t line);
 
 // These two return a tensor only so that a graph can depend on them.
 Tensor check_assertion(const Tensor& condition, SchemaString message, SchemaString file,

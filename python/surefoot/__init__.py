@@ -10,12 +10,12 @@ from . import _library  # noqa: F401  (next: on a torch that it does not serve, 
 
 # isort: split
 from . import nn
-from ._check_index import check_index
-from ._faults import BoundsError, DeviceMixWarning, Error, check
+from ._data.padding import Collate, pad_stack
 from ._library import library_path, stats
-from ._padding import Collate, pad_stack
-from ._segments import segment_instance_norm, segment_mean, sparse_avg_pool
-from ._switch import disable, enable, guard
+from ._ops.check_index import check_index
+from ._ops.segments import segment_instance_norm, segment_mean, sparse_avg_pool
+from ._runtime.faults import BoundsError, DeviceMixWarning, Error, check
+from ._runtime.switch import disable, enable, guard
 
 __all__ = [
     "BoundsError",

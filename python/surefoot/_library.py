@@ -1,9 +1,13 @@
 """Loads the shared library. Other modules reach its ops through `ops`."""
 
 import ctypes
+import os
 from pathlib import Path
 
 import torch
+
+# No message gives a line in these as the user's.
+LIBRARY_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
 
 
 def library_path() -> str:

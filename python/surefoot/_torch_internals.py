@@ -1,74 +1,68 @@
 """The private names of torch that the package uses, and what differs between its versions."""
 
 import re
+import sys
 from collections.abc import Callable, Container, Iterator
 from functools import cache, partial
 from typing import Any
 
 import torch
-from torch._C import DisableTorchFunction
+from torch._C import DisableTorchFunction, TensorBase
 from torch._compile import _disable_dynamo as untraced
 from torch._functorch import autograd_function, pyfunctorch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch._ops import OpOverload as Overload
-from torch._utils import ExceptionWrapper, KeyErrorMessage
+from torch._utils import KeyErrorMessage
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
-from torch.utils.data._utils.fetch import _IterableDatasetFetcher as IterableFetcher
 from torch.utils.data._utils.fetch import _MapDatasetFetcher as MapFetcher
 from torch.utils.data.dataloader import _BaseDataLoaderIter as LoaderIterator
 
 # `untraced` is torch.compiler.disable, without its import of Dynamo at decoration time.
 __all__ = [
-    "BACKWARD_ENTRIES",
     "COMPILED_CHECKS_FROM",
-    "DEVICE_WAITS",
     "MODULE_CALL",
-    "NEXT_INDICES",
-    "SAVE_ENTRY",
-    "SAVE_WRITERS",
+    "NO_TORCH_FUNCTION",
     "TORCH_VERSION",
     "DisableTorchFunction",
-    "ExceptionWrapper",
-    "IterableFetcher",
     "KeyErrorMessage",
-    "LoaderIterator",
     "MapFetcher",
     "Overload",
+    "TensorBase",
     "add_lambda_guard",
     "awaited_batches",
     "call_after_backward",
     "call_unseen",
     "dispatcher_entries",
+    "is_in_optimizer_step",
+    "is_plain_cpu",
     "is_tracing",
+    "may_break_graph",
+    "never_compile",
     "next_batch_number",
     "parameters_of",
     "register_derivatives",
     "register_vmap",
+    "set_frame_compiler",
     "untraced",
     "version_of",
 ]
 
-TORCH_VERSION = tuple(map(int, torch.__version__.split(".")[:2]))
-COMPILED_CHECKS_FROM = 2, 10  # the first version with every hook that _compiled/inductor.py uses
+_frames: Any = torch._C._dynamo.eval_frame
 
-# Functions, each as its owner and its name, that the public ones look up at every call. Wrapping
-# these also reaches a program that has done `from torch import save`.
-BACKWARD_ENTRIES = [
-    (torch.autograd, "_engine_run_backward"),
-    (torch.autograd.graph, "_engine_run_backward"),  # torch.compiler resets the first from this
-]
-SAVE_ENTRY = torch.serialization, "_check_save_filelike"  # comes before the file is opened
-SAVE_WRITERS = [(torch.serialization, "_save"), (torch.serialization, "_legacy_save")]
-DEVICE_WAITS = [(torch._C, "_cuda_synchronize")]
-if TORCH_VERSION >= (2, 6):
-    DEVICE_WAITS.append((torch._C, "_accelerator_synchronizeDevice"))
+TORCH_VERSION = tuple(map(int, torch.__version__.split(".")[:2]))
+COMPILED_CHECKS_FROM = 2, 10  # the first version with every hook that _compiled/ uses
 
 MODULE_CALL = "_call_impl"  # the frame that runs a module's hooks and its `forward`
-NEXT_INDICES = LoaderIterator, "_next_index"
+NO_TORCH_FUNCTION: Any = torch._C._disabled_torch_function_impl
+
+# Dynamo's callback for this thread's frames, or None. It returns the one that it replaces.
+set_frame_compiler = _frames.set_eval_frame
 
 _KERNEL_LINE = r"^(\w+)(?:\[alias\])?(?: \(inactive\))?: (.*?) :: "
 _PLAIN_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+_version = vars(TensorBase)["_version"].__get__
+_STEP_CODE = torch.optim.Optimizer.profile_hook_step(print).__code__
 
 
 @untraced
@@ -89,6 +83,36 @@ def is_tracing() -> bool:
     return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
 
 
+def never_compile(function: Callable[..., Any]) -> None:
+    """Dynamo may still trace through it from a caller, and may compile what it calls."""
+    if TORCH_VERSION < (2, 7):
+        return _frames.skip_code(function.__code__)  # type: ignore[no-any-return]
+    strategy = _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.DEFAULT)
+    _frames.set_code_exec_strategy(function.__code__, strategy)
+
+
+def may_break_graph() -> bool:
+    """For code that Dynamo is tracing, which calls this and takes the result for a constant."""
+    from torch._dynamo import symbolic_convert, utils
+
+    is_forbidden = TORCH_VERSION >= (2, 9) and utils._get_error_on_graph_break()
+    return not (is_forbidden or symbolic_convert.InstructionTranslator.current_tx().one_graph)
+
+
+# As torch.compiler.assume_constant_result, without its import of Dynamo.
+vars(may_break_graph)["_dynamo_marked_constant"] = True
+
+
+def is_in_optimizer_step() -> bool:
+    """By name and file, since Dynamo runs a code object of its own."""
+    frame: Any = sys._getframe(1)
+    while frame := frame.f_back:
+        code = frame.f_code
+        if code.co_name == _STEP_CODE.co_name and code.co_filename == _STEP_CODE.co_filename:
+            return True
+    return False
+
+
 def add_lambda_guard(builder: Any, holds: Callable[[object], bool], reason: str) -> None:
     """Has Dynamo compile the frame again unless `holds`."""
     user_stack = [None] if TORCH_VERSION >= (2, 11) else []
@@ -97,17 +121,23 @@ def add_lambda_guard(builder: Any, holds: Callable[[object], bool], reason: str)
 
 def version_of(tensor: torch.Tensor) -> int:
     """It grows with each write, except for a tensor made in inference mode."""
-    return 0 if tensor.is_inference() else tensor._version
+    return 0 if TensorBase.is_inference(tensor) else int(_version(tensor))
+
+
+def is_plain_cpu(tensor: torch.Tensor) -> bool:
+    """Whether its elements lie in its own storage, on the CPU."""
+    below = torch._C._dispatch_keys(tensor) & torch._C._after_ADInplaceOrView_keyset
+    return below == _PLAIN_KEYS and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
 def next_batch_number(iterator: LoaderIterator) -> int:
     """Of the batch that is about to be sent to a worker. Always 0 without workers."""
-    return int(getattr(iterator, "_send_idx", 0))
+    return int(vars(iterator).get("_send_idx", 0))
 
 
 def awaited_batches(iterator: LoaderIterator) -> Container[int]:
     """The numbers of those that have been sent to a worker, and not yet given out."""
-    return getattr(iterator, "_task_info", ())
+    return vars(iterator).get("_task_info", ())  # type: ignore[no-any-return]
 
 
 @cache

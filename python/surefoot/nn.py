@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._segments import segment_instance_norm, segment_mean
+from ._ops.segments import segment_instance_norm, segment_mean
 
 __all__ = ["SegmentAvgPool", "SegmentInstanceNorm"]
 

@@ -2,6 +2,7 @@ import ctypes
 
 import pytest
 import torch
+from torch._inductor import config
 
 import surefoot_simulator
 from surefoot._torch_internals import COMPILED_CHECKS_FROM, TORCH_VERSION
@@ -13,7 +14,10 @@ def fresh_compiler(recwarn):
         pytest.skip("this torch gets a warning in place of checks in compiled code")
     surefoot_simulator.autotune_by_estimate()
     torch.compiler.reset()
-    yield
+    # A probe of the CPU's vector instructions and a precompiled header would take half a minute.
+    quick = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
+    with config.patch(quick):
+        yield
     assert not [str(each.message) for each in recwarn if "cannot check" in str(each.message)]
     try:
         assert torch.ones(2).cuda().sum().item() == 2

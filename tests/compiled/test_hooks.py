@@ -68,7 +68,7 @@ def test_a_missing_hook_warns_once_and_breaks_no_compile():
         for function in lookup, lambda table, rows: table[rows] + 1:
             assert torch.equal(torch.compile(function)(table, good), function(table, good))
     """)
-    assert result.stderr.count("cannot check the code that torch.compile generates") == 1
+    assert result.stderr.count("check the code that torch.compile generates") == 1
     assert "GlobalStateSource" in result.stderr
 
 

@@ -9,7 +9,7 @@ import textwrap
 import pytest
 import torch
 
-from _surefoot_autoload import mode_from_environment
+from _surefoot.environment import mode_from_environment
 from support import run_python
 
 # Prints how a bad index on the CPU is met: by stock, or by Surefoot.

@@ -1,7 +1,6 @@
 """An error names the sample that holds the bad value, and no other."""
 
 import gc
-import weakref
 from contextlib import suppress
 
 import pytest
@@ -12,7 +11,7 @@ from torch.utils.data import DataLoader, IterableDataset, Subset, default_collat
 import surefoot
 from late_faults import lagging
 from support import needs_torch
-from surefoot import _samples
+from surefoot._data import history
 
 pytestmark = pytest.mark.usefixtures("enabled")
 
@@ -116,21 +115,17 @@ def test_a_stream_has_no_indices(samples):
     assert finds(DataLoader(Stream(), 3)) == ['10 is in field "tokens" in row 2 of a recent batch']
 
 
-def test_little_is_kept_and_only_while_the_loader_lives(monkeypatch):
-    def alive(loader):
-        watchers = [[weakref.ref(field) for field in batch] for batch in loader]
-        return watchers, [
-            sum(each() is not None for each in field) for field in zip(*watchers, strict=True)
-        ]
+def test_only_the_last_batches_are_kept_and_only_while_the_loader_lives():
+    def names_after(later_batches, is_dropped=False):
+        loader = DataLoader([{"tokens": 10}] + [{"tokens": 1}] * later_batches)
+        first, *_ = loader
+        if is_dropped:
+            del loader
+        gc.collect()
+        return bool(finds([first]))
 
-    dataset = [(torch.ones(100), torch.ones(100, dtype=torch.int64))] * 20
-    loader = DataLoader(dataset)
-    assert alive(loader)[1] == [0, _samples.BATCHES_KEPT]
-    monkeypatch.setattr(_samples, "BYTES_KEPT", 2000)
-    watchers, counts = alive(loader)
-    assert counts == [0, 2]
-    del loader
-    assert watchers[-1][1]() is None
+    assert names_after(history.BATCHES_KEPT - 1)
+    assert not names_after(history.BATCHES_KEPT) and not names_after(0, is_dropped=True)
 
 
 def test_an_error_in_one_batch_does_not_shift_the_rest(samples):

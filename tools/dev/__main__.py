@@ -14,6 +14,7 @@ from .carry import carry
 from .gpu import gpu
 from .lint import lint
 from .matrix import matrix
+from .on_off import on_off
 from .sanitize import sanitize
 from .shell import ROOT
 from .testing import test
@@ -45,6 +46,7 @@ COMMANDS = {
     "run": (run_script, "[script.py [args]]", "run a script with Surefoot on (default: a tour)"),
     "test": (test, "[pytest args]", "run every test, or only pytest with these arguments"),
     "sanitize": (sanitize, "[pytest args]", "test the host code under ASan and UBSan"),
+    "on-off": (on_off, "PATH [pytest args]", "run any suite off, strict and deferred, and compare"),
     "bench": (bench, "[filter] [--docs]", "compare with stock: times on a GPU, or estimates"),
     "lint": (run_lint, "[--fix] [paths]", "check formatting, style and types, or only reformat"),
     "gpu": (gpu, "[stages] [--minutes N]", "build, time and test offline, on this Python's torch"),

@@ -8,7 +8,13 @@ from .shell import run, say, step
 from .workspace import Workspace
 
 MEMORY_HUNGRY = "memory_hungry"  # a marker. On a GPU, such tests run one at a time.
-WITHOUT_STOCK_KERNELS = ["tests/backend", "tests/differential", "tests/loader"]  # hold `ours_only`
+# The folders that hold tests marked `ours_only`
+WITHOUT_STOCK_KERNELS = [
+    "tests/backend",
+    "tests/differential",
+    "tests/loader",
+    "tests/python/hooks",
+]
 
 
 def jobs() -> str:

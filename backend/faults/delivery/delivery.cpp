@@ -13,7 +13,6 @@
 #include "backend/faults/delivery/summary.h"
 #include "backend/faults/site/python_api.h"
 #include "backend/faults/site/python_package.h"
-#include "kernels/common/runtime.h"
 
 namespace surefoot::backend {
 namespace {
@@ -97,25 +96,12 @@ uint64_t next_serial(const Owner& owner) {
   return deferred_calls.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
-struct Capture {
-  unsigned long long id = 0;
-  cudaGraph_t graph = nullptr;
-};
-
-std::optional<Capture> capture_of(cudaStream_t stream) {
-  if (!is_capturing(stream)) return std::nullopt;
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  Capture capture;
-  C10_CUDA_CHECK(kernels::get_capture_info(stream, &status, &capture.id, &capture.graph));
-  return status == cudaStreamCaptureStatusActive ? std::optional(capture) : std::nullopt;
-}
-
 std::shared_ptr<GraphChecks> graph_captured_by(cudaStream_t stream, c10::DeviceIndex device) {
   const std::optional<Capture> capture = capture_of(stream);
   if (!capture) return nullptr;
   if (auto known = process_checks->find_graph(capture->id)) return known;
   if (has_package) call_package("surefoot::_on_capture");  // which hooks the graph's replays
-  return process_checks->add_graph(capture->id, capture->graph, device);
+  return process_checks->add_graph(*capture, device);
 }
 
 // The error for the checks in question, if any has failed. Their reports outlive the CUDA context,

@@ -5,6 +5,9 @@
 
 #include <algorithm>
 
+#include "backend/core/call_device.h"
+#include "kernels/common/runtime.h"
+
 namespace surefoot::backend {
 namespace {
 
@@ -14,8 +17,18 @@ bool is_for(const OwnerFilter& is_due, const FailedCheck& failure) {
 
 }  // namespace
 
-GraphChecks::GraphChecks(SlotPool& pool, cudaGraph_t graph, c10::DeviceIndex device)
+std::optional<Capture> capture_of(cudaStream_t stream) {
+  if (!is_capturing(stream)) return std::nullopt;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  Capture capture{stream};
+  C10_CUDA_CHECK(kernels::get_capture_info(stream, &status, &capture.id, &capture.graph));
+  return status == cudaStreamCaptureStatusActive ? std::optional(capture) : std::nullopt;
+}
+
+GraphChecks::GraphChecks(SlotPool& pool, const Capture& capture, c10::DeviceIndex device)
     : pool_(pool), device_(device) {
+  // Only torch's own streams, whose ids are odd, are sure to be there when this asks again.
+  if (c10::cuda::getCurrentCUDAStream(device).id() % 2 != 0) capture_ = capture;
   // CUDA calls this from a thread of its own, once the graph, its executables and their launches
   // are all gone. It may not call CUDA.
   const cudaHostFn_t on_destroy = [](void* flag) { *static_cast<std::atomic<bool>*>(flag) = true; };
@@ -23,7 +36,15 @@ GraphChecks::GraphChecks(SlotPool& pool, cudaGraph_t graph, c10::DeviceIndex dev
   cudaUserObject_t object = nullptr;
   C10_CUDA_CHECK(
       cudaUserObjectCreate(&object, &is_destroyed_, on_destroy, 1, cudaUserObjectNoDestructorSync));
-  C10_CUDA_CHECK(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+  C10_CUDA_CHECK(cudaGraphRetainUserObject(capture.graph, object, 1, cudaGraphUserObjectMove));
+}
+
+bool GraphChecks::is_being_captured(c10::DeviceIndex device) {
+  const std::lock_guard lock(mutex_);
+  if (device != device_ || !capture_) return false;
+  const std::optional<Capture> now = capture_of(capture_->stream);
+  if (!now || now->id != capture_->id) capture_.reset();
+  return capture_.has_value();
 }
 
 void GraphChecks::add(SlotRecord& record) {

@@ -10,6 +10,14 @@
 
 namespace surefoot::backend {
 
+struct Capture {
+  cudaStream_t stream = nullptr;
+  unsigned long long id = 0;
+  cudaGraph_t graph = nullptr;
+};
+
+std::optional<Capture> capture_of(cudaStream_t stream);
+
 // CUDA does not say who launches a graph, so the Python package does, for a graph that it tracks.
 // Any other launch is anonymous: its faults go to the first thread that looks, and only a wait for
 // the whole device is sure to find them.
@@ -17,8 +25,11 @@ namespace surefoot::backend {
 // Nothing under the lock waits for the user's work, or takes the GIL.
 class GraphChecks {
  public:
-  // `graph` is being captured on the current device. This must live until is_finished().
-  GraphChecks(SlotPool& pool, cudaGraph_t graph, c10::DeviceIndex device);
+  // The capture is on the current device, and this must live until is_finished().
+  GraphChecks(SlotPool& pool, const Capture& capture, c10::DeviceIndex device);
+
+  // Whether its capture is still under way, which a wait for the whole device would break.
+  bool is_being_captured(c10::DeviceIndex device);
 
   void add(SlotRecord& record);
 
@@ -61,6 +72,7 @@ class GraphChecks {
 
   std::mutex mutex_;
   std::vector<SlotRecord*> records_;
+  std::optional<Capture> capture_;  // until it is known to have ended
   bool is_tracked_ = false;
   bool has_failed_ = false;  // ever, which leaves failure flags set
   std::optional<Replays> replays_;

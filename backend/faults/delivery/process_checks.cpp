@@ -53,18 +53,18 @@ std::shared_ptr<GraphChecks> ProcessChecks::find_graph(uint64_t id) {
   return found != graphs_.end() && found->first == id ? found->second : nullptr;
 }
 
-std::shared_ptr<GraphChecks> ProcessChecks::add_graph(uint64_t id, cudaGraph_t graph,
+std::shared_ptr<GraphChecks> ProcessChecks::add_graph(const Capture& capture,
                                                       c10::DeviceIndex device) {
   for (const std::shared_ptr<GraphChecks>& old : snapshot().graphs) {
     if (!old->is_finished()) continue;
     const std::lock_guard lock(mutex_);
     std::erase_if(graphs_, [&](const auto& entry) { return entry.second == old; });
   }
-  auto checks = std::make_shared<GraphChecks>(pool_, graph, device);
+  auto checks = std::make_shared<GraphChecks>(pool_, capture, device);
   const std::lock_guard lock(mutex_);
   // If two threads of one capture get here, both use the first. CUDA points to the second too.
-  graphs_.emplace(id, std::move(checks));
-  return graphs_.lower_bound(id)->second;
+  graphs_.emplace(capture.id, std::move(checks));
+  return graphs_.lower_bound(capture.id)->second;
 }
 
 bool ProcessChecks::has_report_for(const Owner& owner) {
@@ -89,11 +89,15 @@ void ProcessChecks::collect(Whose whose, const Owner& owner, std::vector<FailedC
   // A thread's backward passes are in the checks of the autograd engine's threads.
   for (ThreadChecks* checks : all.threads) checks->list_waits(is_due, waits);
 
-  for (const auto& [device, events] : waits) {
+  for (auto& [device, events] : waits) {
     // Nearly any call to the runtime makes a context on the current device, so set that first.
     const c10::cuda::CUDAGuard on_device(device);
     if (is_capturing(c10::cuda::getCurrentCUDAStream(device))) continue;
     const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
+    const auto is_open = [on = device](const auto& graph) { return graph->is_being_captured(on); };
+    if (std::ranges::count(events, nullptr) != 0 && std::ranges::any_of(all.graphs, is_open)) {
+      std::erase(events, nullptr);
+    }
     wait_for(events);
     for (const auto& graph : all.graphs) graph->collect(is_due, device, failures);
     for (ThreadChecks* checks : all.threads) checks->collect(is_due, device, failures);

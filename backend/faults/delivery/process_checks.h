@@ -35,7 +35,7 @@ class ProcessChecks {
   std::shared_ptr<GraphChecks> find_graph(uint64_t id);
 
   // Also takes back the slots of the graphs that have been destroyed.
-  std::shared_ptr<GraphChecks> add_graph(uint64_t id, cudaGraph_t graph, c10::DeviceIndex device);
+  std::shared_ptr<GraphChecks> add_graph(const Capture& capture, c10::DeviceIndex device);
 
   // Whether a report is waiting for `owner`. Leaves the process flag on only if one waits for
   // anybody.

@@ -1,20 +1,15 @@
 """The ops that checked graphs call. backend/preconditions/index_alone.h describes those in C++."""
 
 import enum
-import os
 import re
 from typing import Any, NamedTuple
 
 import torch
+import torch.fx.traceback
 from torch import Tensor
 from torch.fx import Node
 
-from .._library import ops
-
-_LIBRARY_FOLDERS = tuple(
-    folder + os.sep
-    for folder in (os.path.dirname(torch.__file__), os.path.dirname(os.path.dirname(__file__)))
-)
+from .._library import LIBRARY_FOLDERS, ops
 
 
 class Role(enum.IntEnum):
@@ -35,13 +30,28 @@ class Site(NamedTuple):
     line: int = 0
 
 
-def site_of(node: Node) -> Site:
-    """The innermost frame outside torch, of those that Dynamo traced through to make the node."""
-    frames = re.findall(r'^\s*File "(.+)", line (\d+)', node.meta.get("stack_trace") or "", re.M)
+def _site_in(meta: dict[str, Any]) -> Site:
+    frames = re.findall(r'^\s*File "(.+)", line (\d+)', meta.get("stack_trace") or "", re.M)
     theirs = (
-        Site(file, int(n)) for file, n in frames[::-1] if not file.startswith(_LIBRARY_FOLDERS)
+        Site(file, int(n)) for file, n in frames[::-1] if not file.startswith(LIBRARY_FOLDERS)
     )
     return next(theirs, Site())
+
+
+def site_of(node: Node) -> Site:
+    """The innermost frame outside torch, of those that Dynamo traced through to make the node."""
+    return _site_in(node.meta)
+
+
+def describe(op: str, node: Node) -> str:
+    """For a warning."""
+    file, line = site_of(node)
+    return f"{op} at {file}:{line}" if file else op
+
+
+def traced_site() -> Site:
+    """That of the op that is being traced now. Empty in eager code."""
+    return _site_in(torch.fx.traceback.get_current_meta())
 
 
 library = torch.library.Library("surefoot", "FRAGMENT")
@@ -55,10 +65,25 @@ def _losses(input: Tensor, *details: Any) -> Tensor:
     return torch.empty_like(input)
 
 
-for _name, _fake in ("compiled", _verdict), ("assertion", _verdict), ("probabilities", _losses):
-    torch.library.register_fake(f"surefoot::_check_{_name}", _fake, lib=library)
+def _copy(index: Tensor, *details: Any) -> Tensor:
+    return index.new_empty(index.shape)
 
-# Nothing uses what these two return.
+
+for _name, _fake in (
+    ("_check_compiled", _verdict),
+    ("_check_assertion", _verdict),
+    ("_check_probabilities", _losses),
+    ("_checked_copy", _copy),
+    ("_checked_argument", _copy),
+):
+    torch.library.register_fake(f"surefoot::{_name}", _fake, lib=library)
+
+# The writes to a graph's inputs that come after these tensors' ops wait for them. It runs nothing.
+library.define("_order_writes(Tensor[] after, bool is_last) -> ()")
+library.impl("_order_writes", lambda *_: None, "CompositeExplicitAutograd")
+
+# Nothing uses what these return.
+torch.fx.node.has_side_effect(ops._order_writes.default)
 torch.fx.node.has_side_effect(ops._check_assertion.default)
 torch.fx.node.has_side_effect(ops._check_probabilities.default)
 

@@ -9,12 +9,27 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.fx import GraphModule, Node
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from .._library import ops
-from .checks import MAKES_NEW_TENSOR, Role, library, site_of
+from .calls import argument_at, op_name, places_of, replace_argument
+from .checks import MAKES_NEW_TENSOR, Role, describe, library, site_of
+
+
+def _is_whole(tensor: Any) -> bool:
+    """Whether it is a DTensor whose local entries are its true ones, and not terms of a sum."""
+    is_distributed = type(tensor).__name__ == "DTensor"
+    return is_distributed and not any(each.is_partial() for each in tensor.placements)
+
+
+def _verdict(checked: Any, *details: Any) -> Any:
+    """Of a DTensor, each rank checks its own part."""
+    if not _is_whole(checked):
+        return ops._check_compiled(checked, *details)
+    is_good = ops._check_compiled(checked.to_local(), *details)
+    return checked.from_local(is_good, checked.device_mesh, run_check=False)
 
 
 def _composite(schema: str) -> Callable[[Callable[..., Tensor]], Any]:
@@ -32,7 +47,7 @@ def one_hot(labels: Tensor, classes: int | None, *site: object) -> Tensor:
     if classes is None or classes == -1:  # the largest label decides, and Dynamo leaves it to eager
         return labels
     about = "aten::one_hot", labels.dtype, [*labels.shape, classes], labels.dim()
-    is_good = ops._check_compiled(labels, *about, classes, False, Role.LABEL, None, *site)
+    is_good = _verdict(labels, *about, classes, False, Role.LABEL, None, *site)
     return labels.where(is_good | (labels < classes), -1)
 
 
@@ -42,7 +57,7 @@ def take_along_dim(indices: Tensor, source: Tensor, dim: int | None, *site: obje
         (source.numel(), Role.FLAT_INDEX) if dim is None else (source.size(dim), Role.INDEX)
     )
     about = "aten::take_along_dim", source.dtype, source.shape, (dim or 0) % max(source.dim(), 1)
-    is_good = ops._check_compiled(indices, *about, size, True, role, None, *site)
+    is_good = _verdict(indices, *about, size, True, role, None, *site)
     return indices.where(is_good | (indices >= -size) & (indices < size), 0) % size
 
 
@@ -72,52 +87,64 @@ def _as_probabilities(x: Tensor) -> Tensor:
 
 class _Rule(NamedTuple):
     check: Any
-    parameters: list[str]  # of the checked function, in order
-    given: list[str]  # to the check. It replaces the first.
+    given: list[str]  # to the check, as the schema names them. It replaces the first.
 
 
-_TAKE = [_Rule(take_along_dim, ["input", "indices", "dim"], ["indices", "input", "dim"])]
-_SCATTER = [_Rule(masked_scatter, ["input", "mask", "source"], ["mask", "input", "source"])]
-_ENTROPY = [
-    _Rule(binary_cross_entropy, ["input", "target"], ["target", "input"]),
-    _Rule(probabilities, ["input"], ["input"]),
-]
-_RULES: dict[object, list[_Rule]] = {  # by function, or by a method's name
-    F.one_hot: [_Rule(one_hot, ["input", "num_classes"], ["input", "num_classes"])],
-    torch.take_along_dim: _TAKE,
-    "take_along_dim": _TAKE,
-    torch.masked_scatter: _SCATTER,
-    "masked_scatter": _SCATTER,
-    "masked_scatter_": _SCATTER,
-    F.binary_cross_entropy: _ENTROPY,
-    torch._C._nn.binary_cross_entropy: _ENTROPY,
+_RULES = {
+    "one_hot": [_Rule(one_hot, ["self", "num_classes"])],
+    "take_along_dim": [_Rule(take_along_dim, ["indices", "self", "dim"])],
+    "masked_scatter": [_Rule(masked_scatter, ["mask", "self", "source"])],
+    "binary_cross_entropy": [
+        _Rule(binary_cross_entropy, ["target", "self"]),
+        _Rule(probabilities, ["self"]),
+    ],
 }
 # In the ATen graph, nothing else tells these from their in-place forms.
 _WRITES = re.compile(r"index_(add|copy|fill|put|reduce)|put|scatter(_add|_reduce)?")
 
 
-def _check(node: Node, rule: _Rule) -> None:
-    arguments = {**dict(zip(rule.parameters, node.args, strict=False)), **node.kwargs}
-    given = [arguments.get(name) for name in rule.given]
-    values = [each.meta.get("example_value") for each in given if isinstance(each, Node)]
-    if not all(value.is_cuda for value in values if isinstance(value, Tensor)):
-        return
-    with node.graph.inserting_before(node):
-        checked = node.graph.call_function(rule.check, (*given, *site_of(node)))
-    checked.meta = {**node.meta, "example_value": values[0]}
-    if rule.given[0] in node.kwargs:
-        node.update_kwarg(rule.given[0], checked)
-    else:
-        node.update_arg(rule.parameters.index(rule.given[0]), checked)
+class EarlyChecks:
+    """Adds them to some graphs, and can take them out again."""
 
+    def __init__(self, modules: list[GraphModule]) -> None:
+        self._modules = modules
+        self._added: list[Node] = []
+        self.unchecked: list[str] = []
 
-def add_early_checks(module: GraphModule) -> None:
-    for node in list(module.graph.nodes):
-        if node.op not in ("call_function", "call_method"):
-            continue
-        for rule in _RULES.get(node.target, []):
-            _check(node, rule)
-        name = getattr(node.target, "__name__", str(node.target))
-        if _WRITES.fullmatch(name) and node.kwargs.get("out") is None:
-            node.meta["custom"] = {**node.meta.get("custom", {}), MAKES_NEW_TENSOR: True}
-    module.recompile()
+    def add(self) -> None:
+        for module in self._modules:
+            for node in list(module.graph.nodes):
+                name = op_name(node)
+                for rule in _RULES.get(name.removesuffix("_"), []):
+                    self._check(node, rule)
+                if _WRITES.fullmatch(name) and node.kwargs.get("out") is None:
+                    node.meta["custom"] = {**node.meta.get("custom", {}), MAKES_NEW_TENSOR: True}
+            module.recompile()
+
+    def remove(self) -> None:
+        for checked in reversed(self._added):
+            checked.replace_all_uses_with(checked.all_input_nodes[0])
+            checked.graph.erase_node(checked)
+        for module in self._modules:
+            module.recompile()
+
+    def _check(self, node: Node, rule: _Rule) -> None:
+        places = places_of(node)
+        given = [
+            argument_at(places[name], node.args, node.kwargs) if name in places else None
+            for name in rule.given
+        ]
+        metas = [each.meta for each in given if isinstance(each, Node)]
+        values = [meta.get("example_value", meta.get("val")) for meta in metas]
+        tensors = [value for value in values if isinstance(value, Tensor)]
+        if not tensors or not all(tensor.is_cuda for tensor in tensors):
+            return
+        is_distributed = rule.check in (one_hot, take_along_dim) and _is_whole(tensors[0])
+        if any(map(is_traceable_wrapper_subclass, tensors)) and not is_distributed:
+            self.unchecked.append(describe(f"aten::{op_name(node)}", node))
+            return
+        with node.graph.inserting_before(node):
+            checked = node.graph.call_function(rule.check, (*given, *site_of(node)))
+        checked.meta = node.meta | {k: values[0] for k in ("example_value", "val") if k in metas[0]}
+        replace_argument(node, places[rule.given[0]], checked)
+        self._added.append(checked)

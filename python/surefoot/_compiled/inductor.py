@@ -1,60 +1,42 @@
-"""Every private hook of Dynamo and Inductor that the checks rely on."""
+"""Adds the checks to one compile, and steps aside if they make it fail."""
 
-import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Generator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch._dynamo import reset_code_caches
+from torch._dynamo.exc import RestartAnalysis, SkipFrame
 from torch._dynamo.guards import install_guard
 from torch._dynamo.source import GlobalStateSource
 from torch._guards import TracingContext
-from torch._inductor import config, ir, lowering, virtualized
+from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
-from torch._inductor.fx_passes.reinplace import InplaceableOp, inplaceable_ops
+from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.virtualized import V
 from torch.fx import Graph, GraphModule
 
+from _surefoot import Error
+
 from .._library import core, ops
 from .._torch_internals import add_lambda_guard, call_unseen
-from . import warn_unchecked
+from . import adds_checks, audit, lowerings, warn_unchecked  # noqa: F401  (registers them)
 from .checks import site_of
-from .early import add_early_checks
+from .early import EarlyChecks
 from .rewrite import add_checks
+from .rules import with_rules
+from .subgraphs import checkable_graphs, is_inlined
+from .write_order import order_writes
 
 _PASS = "joint_custom_pre_pass"
 _STRICT = 1  # Setting, in backend/core/key.h
+_NO_FAILURES = Error, RestartAnalysis, SkipFrame
 
 _is_compiling = ContextVar("is_compiling", default=False)  # compile_fx calls itself
 
-
-def _gate_store(write: Callable[..., Any]) -> Callable[..., Any]:
-    """Lowers a gated write to Inductor's own store under a mask, which costs no launch."""
-
-    def lower(target: Any, indices: Any, values: Any, accumulate: bool, is_good: Any) -> Any:
-        lowered = len(V.graph.operations)
-        result = write(target, indices, values, accumulate)
-        written: Any = V.graph.operations[-1] if len(V.graph.operations) > lowered else None
-        if type(store := getattr(written, "data", None)) is ir.Scatter:
-            load_verdict = is_good.make_loader()
-
-            class Gated(ir.Scatter):
-                def store_output(self, *arguments: Any) -> Any:
-                    def body() -> Any:
-                        ir.Scatter.store_output(self, *arguments)
-                        return virtualized.ops.constant(0, torch.int32)
-
-                    return virtualized.ops.masked(load_verdict([]), body, 0)
-
-            fields = [field.name for field in dataclasses.fields(store) if field.init]
-            written.data = Gated(**{name: getattr(store, name) for name in fields})
-        return result
-
-    return lower
+_Attempts = Generator[tuple[tuple[Any, ...], dict[str, Any]] | None, Any, None]
 
 
 @functools.cache
@@ -71,92 +53,102 @@ class _CheckingPass(CustomGraphPass):
         nodes = [node for module in modules for node in module.graph.nodes]
         # No cache key holds line numbers, so a cached graph would name a line that has since moved.
         self.sites = list(map(site_of, nodes))
+        self.unchecked: list[str] = []
+        self.salt = ""  # which keeps a later compile from finding this one, and missing its warning
 
     def __call__(self, graph: Graph) -> None:
         for each in self.theirs:
             each(graph)
-        try:
-            add_checks(graph)
-        except Exception as error:  # each step leaves a graph that runs
-            warn_unchecked(error)
+        if is_inlined(graph.owning_module):
+            return
+        self.unchecked += audit.unchecked(graph, add_checks(graph))
+        if self.unchecked and not self.salt:
+            raise RuntimeError("this graph must not be cached as checked")
+        graph.eliminate_dead_code()
+        order_writes(graph)
 
     def uuid(self) -> str | None:
         """None, which turns caching off, if a pass of the user's would have."""
         theirs = [
             each.uuid() if isinstance(each, CustomGraphPass) else None for each in self.theirs
         ]
-        key = repr((_sources_digest(), self.sites, theirs)).encode()
+        key = repr((_sources_digest(), self.sites, theirs, self.salt)).encode()
         return hashlib.sha256(key).hexdigest() if all(theirs) else None
 
 
-def _recompile_when_switched(is_on: bool) -> None:
-    """Dynamo does not look at Surefoot's key."""
+def _guard_setting(builder: Any, guard: object, is_on: bool) -> None:
+    """Dynamo does not look at Surefoot's key. It may pickle this function."""
 
-    def add_guard(builder: Any, guard: object) -> None:
-        def holds(_: object) -> bool:
-            return bool(core.surefoot_current_setting()) == is_on
+    def holds(_: object) -> bool:
+        return bool(core.surefoot_current_setting()) == is_on
 
-        try:
-            add_lambda_guard(builder, holds, "Surefoot was switched")
-        except Exception as error:
-            warn_unchecked(error)
-
-    if TracingContext.try_get() is not None:
-        install_guard(GlobalStateSource().make_guard(add_guard))
+    add_lambda_guard(builder, holds, "Surefoot was switched")
 
 
 def _waiting(compiled: Callable[..., Any]) -> Callable[..., Any]:
     """Strict mode waits after a replay, once Inductor's graph trees have finished with it."""
 
-    @functools.wraps(compiled, updated=())  # by its attributes, Dynamo would unwrap this again
+    @functools.wraps(compiled, updated=())
     def run(*arguments: Any) -> Any:
         result = compiled(*arguments)
         if core.surefoot_current_setting() == _STRICT:
             call_unseen(ops._wait_for_own)
         return result
 
+    # By its own attributes, Dynamo would unwrap this again.
+    attributes = getattr(compiled, "__dict__", {}).items()
+    vars(run).update({k: v for k, v in attributes if not k.startswith(("_torchdynamo", "__"))})
     return run
 
 
-def _checking_pass(model: GraphModule, patches: dict[str, Any]) -> _CheckingPass:
-    """Adds the early checks, and returns the pass that adds the rest."""
-    modules = [module for module in model.modules() if isinstance(module, GraphModule)]
-    for module in modules:
-        add_early_checks(module)
-    return _CheckingPass(modules, patches.get(_PASS, getattr(config, _PASS)))
+def _attempts(model: GraphModule, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Attempts:
+    patches, modules = kwargs.get("config_patches") or {}, checkable_graphs(model)
+    with config.patch(patches):
+        ours, replays = _CheckingPass(modules, getattr(config, _PASS)), config.triton.cudagraphs
+        decompositions = kwargs.get("decompositions")
+        decompositions = select_decomp_table() if decompositions is None else decompositions
+    changed = {
+        "config_patches": {**patches, _PASS: ours},
+        "decompositions": with_rules(decompositions),
+    }
+    early = EarlyChecks(modules)
+    try:
+        early.add()
+    except Exception as error:
+        failure = repr(error)
+    else:
+        adds_checks.set(True)
+        outcome = yield (model, *args), kwargs | changed
+        if outcome.error is not None and ours.unchecked:
+            ours.salt = uuid.uuid4().hex
+            outcome = yield (model, *args), kwargs | changed
+        adds_checks.set(False)
+        if outcome.error is None:
+            outcome.result = _waiting(outcome.result) if replays else outcome.result
+            if unchecked := dict.fromkeys([*early.unchecked, *ours.unchecked]):
+                warn_unchecked(f"it has no check for {', '.join(unchecked)}")
+        if not isinstance(outcome.error, Exception) or isinstance(outcome.error, _NO_FAILURES):
+            return
+        failure = repr(outcome.error)
+    early.remove()
+    if (yield (model, *args), kwargs).error is None:  # or the checks were not to blame
+        warn_unchecked(f"with the checks, the compile failed with {failure}")
 
 
-def _wrap(stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
-    def compile_fx(model_: GraphModule, *args: Any, **kwargs: Any) -> Any:
-        if _is_compiling.get() or V.aot_compilation is True:
-            return stock(model_, *args, **kwargs)
-        is_on, patches = bool(core.surefoot_current_setting()), kwargs.get("config_patches") or {}
-        ours = None
-        try:
-            _recompile_when_switched(is_on)
-            if is_on:
-                ours = _checking_pass(model_, patches)
-                kwargs["config_patches"] = {**patches, _PASS: ours}
-        except Exception as error:
-            warn_unchecked(error)
-        outer = _is_compiling.set(True)
-        try:
-            compiled = stock(model_, *args, **kwargs)
-        finally:
-            _is_compiling.reset(outer)
-        replays = patches.get("triton.cudagraphs", config.triton.cudagraphs)
-        return _waiting(compiled) if ours and replays else compiled
-
-    return compile_fx
-
-
-def hook(entry: Any, may_have_compiled: bool) -> None:
-    aten = torch.ops.aten
-    gated, in_place = ops._gated_index_put.default, ops._gated_index_put_.default
-    for ours, stocks in (gated, aten.index_put.default), (in_place, aten.index_put_.default):
-        lowering.lowerings[ours] = _gate_store(lowering.lowerings[stocks])
-    inplaceable_ops[gated] = InplaceableOp(in_place, 0)
-    entry.compile_fx = _wrap(entry.compile_fx)
-    if may_have_compiled:  # that code has neither checks nor a guard
-        reset_code_caches()
+def compile_with_checks(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Attempts:
+    """The body of a hook on `compile_fx`."""
+    if _is_compiling.get() or V.aot_compilation is True or not isinstance(model, GraphModule):
+        return
+    is_on = bool(core.surefoot_current_setting())
+    if TracingContext.try_get() is not None:
+        install_guard(
+            GlobalStateSource().make_guard(functools.partial(_guard_setting, is_on=is_on))
+        )
+    if not is_on:
+        return
+    _is_compiling.set(True)
+    try:
+        yield from _attempts(model, args, kwargs)
+    finally:
+        _is_compiling.set(False)
+        adds_checks.set(False)

@@ -63,6 +63,19 @@ def origin(index: Any) -> Any:
     return index
 
 
+def _is_held(bounds: Range, node: Node) -> bool:
+    limits = torch.iinfo(value_of(node).dtype)
+    return is_at_most(limits.min, bounds[0]) and is_at_most(bounds[1], limits.max)
+
+
+def _unless_overflowing(bounds: Range, node: Node) -> Range:
+    """Arithmetic wraps around. In int64 that cancels out if the result fits a size, as it must."""
+    is_of_sizes = value_of(node).dtype == torch.int64 and any(
+        isinstance(bound, torch.SymInt) for bound in bounds
+    )
+    return bounds if is_of_sizes or _is_held(bounds, node) else (None, None)
+
+
 def _arithmetic(node: Any) -> Range:
     (low, high), (least, most) = map(range_of, node.args[:2])
     if node.kwargs or any(bound is None for bound in (low, high, least, most)):
@@ -78,6 +91,8 @@ def _arithmetic(node: Any) -> Range:
 
 def _clamped(node: Any) -> Range:
     (low, high), limit = range_of(node.args[0]), value_of(node.args[1])
+    if low is not None and high is not None and not _is_held((low, high), node):
+        low = high = None  # a product of sizes may have wrapped, and a clamp would hide that
     if node.target is aten.clamp_min.default:
         return limit, high if is_at_most(limit, high) else None
     return low if is_at_most(low, limit) else None, limit
@@ -94,11 +109,11 @@ def range_of(index: Any) -> Range:
     if node.target is prims.iota.default:
         start, step = (value_of(node.kwargs[name]) for name in ("start", "step"))
         last = start + step * (value_of(node.args[0]) - 1)
-        return (start, last) if is_at_most(0, step) else (None, None)
+        return _unless_overflowing((start, last), node) if is_at_most(0, step) else (None, None)
     if node.target is aten.full.default:
         return range_of(node.args[1])
     if node.target in (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor):
-        return _arithmetic(node)
+        return _unless_overflowing(_arithmetic(node), node)
     if node.target in (aten.clamp_min.default, aten.clamp_max.default):
         return _clamped(node)
     if node.target is aten.remainder.Scalar and is_at_most(1, modulus := value_of(node.args[1])):

@@ -13,16 +13,33 @@ import torch
 from torch.fx import Graph, Node
 
 from .._library import ops
+from .audit import original_of, runs_eagerly
 from .checks import MAKES_NEW_TENSOR, Role, site_of
 from .ranges import argument, extent, is_at_most, origin, provably_fits, value_of
+from .rules import RULED, with_checked_argument
 
 aten = torch.ops.aten
 
 # By the name of the op that the user called. In any other, an index must not be negative.
-_WRAPPING = {"index", "index_fill", "index_put", "_index_put_impl", "put", "take"}
+_WRAPPING = {
+    "index",
+    "index_fill",
+    "index_put",
+    "_index_put_impl",
+    "put",
+    "take",
+    "_unsafe_index",
+    "_unsafe_index_put",
+}
 _ROLES = {"embedding": Role.TOKEN, "put": Role.FLAT_INDEX, "take": Role.FLAT_INDEX}
-# Decompositions use the unsafe write for indices of their own making, but these pass on the user's.
-_UNSAFE_FOR_USERS = {"embedding_dense_backward", "max_unpool2d", "max_unpool3d"}
+# Decompositions use the unsafe ops for indices of their own making, but these pass on the user's.
+_UNSAFE_FOR_USERS = {
+    "embedding_dense_backward",
+    "max_unpool2d",
+    "max_unpool3d",
+    "_unsafe_index",
+    "_unsafe_index_put",
+}
 _TESTS = aten.eq.Scalar, aten.ne.Scalar
 _INHERITED = "ac_graph_id", "original_aten", "partitioner_tag", "recompute", "seq_nr", "stack_trace"
 
@@ -54,8 +71,8 @@ def _is_backward(node: Node) -> bool:
 
 
 def _is_index(index: Node) -> bool:
-    """Masks, and indices on the host, make Inductor call the eager op, which checks them."""
-    return bool(value_of(index).is_cuda and value_of(index).dtype in (torch.int32, torch.int64))
+    """A mask makes Inductor call the eager op, which checks the indices beside it."""
+    return value_of(index).dtype in (torch.int32, torch.int64)
 
 
 def _is_compared_with_0(index: Node) -> bool:
@@ -67,7 +84,7 @@ class _Access:
 
     def __init__(self, node: Any, checks: _Checks):
         self.node, self.indexed, self.checks = node, node.args[0], checks
-        self.op = node.meta.get("original_aten", node.target).name().partition(".")[0]
+        self.op = original_of(node).name().partition(".")[0]
         self.name = self.op.removeprefix("aten::").removesuffix("_")
         self.is_loss = self.name.startswith("nll_loss")
         self.is_unpool = self.name.startswith("max_unpool")
@@ -134,10 +151,21 @@ class _Access:
         earlier.append((rule, verdict))
         return verdict
 
+    def fits(self, dim: int, index: Node) -> bool:
+        return provably_fits(index, extent(self.indexed, dim), self.name in _WRAPPING)
+
+    def on_device(self, index: Node) -> Node:
+        """By `copy`, through which Inductor moves a range that was made on the host."""
+        if (value := value_of(index)).is_cuda:
+            return index
+        sizes = [self.size(index, d) for d in range(value.dim())]
+        like = {"dtype": value.dtype, "device": value_of(self.indexed).device}
+        return self.call(aten.copy.default, self.call(aten.full.default, sizes, 0, **like), index)
+
     def use(self, dim: int, index: Node) -> _Use | None:
         """None if the index cannot be bad."""
         wraps, dim = self.name in _WRAPPING, dim % max(value_of(self.indexed).dim(), 1)
-        if provably_fits(index, extent(self.indexed, dim), wraps):
+        if self.fits(dim, index):
             return None
         size = self.size(self.indexed, dim)
         is_inside = self.inside(index, size, wraps)
@@ -181,9 +209,13 @@ class _Access:
         return [self.stand_in(i, uses[d]) if d in uses else i for d, i in enumerate(indices)]
 
     def uses(self, indices: list[Any]) -> dict[int, _Use]:
+        """Moves those in the list that are on the host to the device, unless all of them fit."""
         if not all(map(_is_index, filter(None, indices))):
             return {}
-        return {dim: use for dim, i in enumerate(indices) if i and (use := self.use(dim, i))}
+        doubtful = [dim for dim, i in enumerate(indices) if i and not self.fits(dim, i)]
+        if doubtful:
+            indices[:] = [index and self.on_device(index) for index in indices]
+        return {dim: use for dim in doubtful if (use := self.use(dim, indices[dim]))}
 
     def is_empty(self, *dims: int) -> bool:
         """No index can stand in then. Sizes of 0 are never symbolic."""
@@ -202,7 +234,7 @@ class _Access:
 
     def subscript(self) -> None:
         is_lookup = self.node.target is aten.embedding.default
-        indices = [self.node.args[1]] if is_lookup else self.node.args[1]
+        indices = [self.node.args[1]] if is_lookup else list(self.node.args[1])
         if uses := self.uses(indices):
             safe = self.stand_ins(indices, uses)
             self.node.update_arg(1, safe[0] if is_lookup else safe)
@@ -217,10 +249,7 @@ class _Access:
                 self.read_nothing([use])
 
     def index_put(self) -> None:
-        is_unsafe = self.node.target is aten._unsafe_index_put.default
-        if is_unsafe and self.name not in _UNSAFE_FOR_USERS:
-            return
-        _, indices, values, *_ = self.node.args
+        indices, values = list(self.node.args[1]), self.node.args[2]
         if not (uses := self.uses(indices)):
             return
         safe = self.stand_ins(indices, uses)
@@ -253,6 +282,19 @@ class _Access:
         with self.node.graph.inserting_before(self.node.next):
             self.replace(self.call(aten.where.self, use.verdict, written, self.indexed))
 
+    def search(self) -> None:
+        if sorter := self.node.kwargs.get("sorter"):
+            use = self.use(-1, sorter)
+            self.node.update_kwarg("sorter", self.stand_in(sorter, use) if use else sorter)
+
+    def ruled(self) -> None:
+        def check(*arguments: Any) -> Node:
+            return self.call(ops._checked_argument.default, *arguments, *site_of(self.node))
+
+        node = self.node
+        if not runs_eagerly(node.target):
+            node.args = with_checked_argument(node.target, node.args, node.kwargs, check)
+
     def assertion(self) -> None:
         message = argument(self.node, 1, "assert_msg", "Expected a nonzero value, but got zero")
         check = self.call(ops._check_assertion.default, self.indexed, message, *site_of(self.node))
@@ -264,7 +306,10 @@ class _Access:
 _REWRITES = {
     aten.embedding.default: _Access.subscript,
     aten.index.Tensor: _Access.subscript,
+    aten._unsafe_index.Tensor: _Access.subscript,
     aten.gather.default: _Access.gather,
+    aten.searchsorted.Tensor: _Access.search,
+    aten.searchsorted.Scalar: _Access.search,
     aten.index_put.default: _Access.index_put,
     aten._unsafe_index_put.default: _Access.index_put,
     aten.scatter.src: _Access.scatter,
@@ -275,15 +320,21 @@ _REWRITES = {
     aten.scatter_reduce.two: _Access.scatter,
     aten._assert_async.default: _Access.assertion,
     aten._assert_async.msg: _Access.assertion,
+    **dict.fromkeys(RULED, _Access.ruled),
 }
 
 
-def add_checks(graph: Graph) -> None:
+def add_checks(graph: Graph) -> set[Node]:
+    """Returns the nodes that it has seen to. It may leave dead ones."""
     checks: _Checks = {}
+    handled = set()
     for node in list(graph.nodes):
         if node.target is ops._check_probabilities.default and not _is_backward(node):
             node.meta["partitioner_tag"] = "must_be_in_forward"
         if node.target in _REWRITES and value_of(node.args[0]).is_cuda:
-            with graph.inserting_before(node):
-                _REWRITES[node.target](_Access(node, checks))
-    graph.eliminate_dead_code()
+            access = _Access(node, checks)
+            if "_unsafe" not in str(node.target) or access.name in _UNSAFE_FOR_USERS:
+                with graph.inserting_before(node):
+                    _REWRITES[node.target](access)
+                handled.add(node)
+    return handled

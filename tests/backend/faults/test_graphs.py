@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import surefoot
-from late_faults import Adapter, capture, cuda, fault, lagging, resident_bytes
+from late_faults import Adapter, capture, cuda, enabled, fault, lagging, resident_bytes
 from support import ours_only_with_a_graph, served
 from surefoot_simulator import active, counting
 
@@ -176,3 +176,15 @@ def test_a_mask_in_a_capture_is_refused_with_its_line(name):
     with fault("mask", "capture", f"test_graphs.py:{select.__code__.co_firstlineno}"):
         capture(lambda: select(x, mask))
     assert torch.cuda.current_stream() == torch.cuda.default_stream()
+
+
+def test_a_check_in_one_thread_spares_the_capture_of_another():
+    table, ids, graph = torch.arange(4.0).cuda(), cuda([1]), torch.cuda.CUDAGraph()
+    with enabled(), ThreadPoolExecutor(1) as watchdog:
+        table[ids]
+        with torch.cuda.graph(graph):
+            out = table[ids]
+            watchdog.submit(surefoot.check).result()
+        ids.fill_(3)
+        graph.replay()
+        assert out.tolist() == [3]

@@ -8,8 +8,9 @@ from torch.nn.utils.rnn import pad_sequence
 import surefoot
 import surefoot_simulator
 from differential.rows.stacking import padded_by_hand
+from late_faults import assert_same_as_off
 from layouts import assert_same, on_cuda, values
-from support import assert_mentions, served
+from support import assert_mentions, needs_torch, served
 
 DEVICES = ["cpu", "cuda"]
 FORMS = [(batch_first, side) for batch_first in (True, False) for side in ("left", "right")]
@@ -160,3 +161,18 @@ def test_pad_stack_names_what_it_cannot_join():
     assert_mentions(caught.value, "cpu", "cuda:0")
     with pytest.raises(RuntimeError, match="overflow"):
         surefoot.pad_stack([values([5], torch.int8)], fill=1000)
+
+
+@needs_torch(2, 10)
+def test_the_gradient_of_pad_sequence_is_one_graph_under_compiled_autograd():
+    def gradients(*lengths):
+        rows = [torch.ones(n).cuda().requires_grad_() for n in lengths]
+        loss = (pad_sequence(rows) * torch.arange(2.0 * max(lengths)).view(-1, 2).cuda()).sum()
+        with torch._dynamo.compiled_autograd._enable(
+            torch.compile(backend="aot_eager", fullgraph=True)
+        ):
+            loss.backward()
+        return [row.grad.tolist() for row in rows]
+
+    torch.compiler.reset()
+    assert_same_as_off(lambda: [gradients(1, 3), gradients(4, 2), gradients(5, 5)])

@@ -12,8 +12,8 @@ import pytest
 
 import surefoot_simulator
 from support import assert_mentions
-from surefoot._compare.records import Agreement, Report, Row
-from surefoot._compare.table import MAX_SITES, render
+from surefoot._cli.compare.records import Agreement, Report, Row
+from surefoot._cli.compare.table import MAX_SITES, render
 
 PREAMBLE = "import os, sys, torch, torch.nn.functional as F, surefoot, surefoot_simulator\n"
 COMMAND = [sys.executable, "-m", "surefoot"]
@@ -115,7 +115,7 @@ def test_a_wrong_kernel_fails_the_run_and_a_wrong_stock_kernel_does_not(tmp_path
     job = Program(
         tmp_path,
         """
-        from surefoot._compare import trial
+        from surefoot._cli.compare import trial
         right = trial._run
         def planted(mode, call):
             results = right(mode, call)

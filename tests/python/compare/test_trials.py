@@ -9,10 +9,10 @@ from differential.memory import Mirror, Mirrors
 from differential.row import Route
 from differential.rows import ROWS
 from support import served
-from surefoot._compare import trial
-from surefoot._compare.call import Call
-from surefoot._compare.records import Agreement
-from surefoot._compare.verdict import judge
+from surefoot._cli.compare import trial
+from surefoot._cli.compare.call import Call
+from surefoot._cli.compare.records import Agreement
+from surefoot._cli.compare.verdict import judge
 
 aten = torch.ops.aten
 pytestmark = pytest.mark.filterwarnings("ignore:.*(in beta|deprecated|was resized)")

@@ -1,0 +1,1 @@
+"""Samples and batches: their fields, their padding, and what is wrong with them."""

@@ -1,0 +1,1 @@
+"""Everything that Surefoot changes in torch's Python. `table` lists it."""

@@ -1,0 +1,1 @@
+"""The ops that Surefoot adds to torch's own."""

@@ -1,0 +1,1 @@
+"""Turning Surefoot on and off, and raising what its checks find."""

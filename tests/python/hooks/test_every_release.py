@@ -1,0 +1,84 @@
+"""Each hook into torch's Python takes effect. These run on every release of torch."""
+
+import ctypes
+import io
+import threading
+
+import pytest
+import torch
+
+import surefoot
+import surefoot_simulator
+from late_faults import cuda, lagging
+from support import run_python
+from surefoot._torch_internals import COMPILED_CHECKS_FROM, TORCH_VERSION
+
+pytestmark = pytest.mark.ours_only
+
+
+HOOKS = {
+    "backward": lambda result, _: result.backward(result.detach()),
+    "grad": lambda result, _: torch.autograd.grad(result, result, result.detach()),
+    "step": lambda *_: torch.optim.SGD([torch.ones(1, requires_grad=True)]).step(),
+    "save": lambda _, folder: torch.save([], folder / "never.pt"),
+    "save_to_buffer": lambda *_: torch.save([], io.BytesIO()),
+    "device": lambda *_: torch.cuda.synchronize(),
+    "stream": lambda *_: torch.cuda.current_stream().synchronize(),
+    "event": lambda *_: torch.cuda.current_stream().record_event().synchronize(),
+}
+if hasattr(torch, "accelerator"):
+    HOOKS["accelerator"] = lambda *_: torch.accelerator.synchronize()
+
+
+@pytest.mark.parametrize("name", HOOKS)
+def test_a_pending_fault_is_raised(name, tmp_path):
+    x, bad = torch.ones(4).cuda().requires_grad_(), cuda([9])
+    with lagging(), pytest.raises(RuntimeError, match=r"index 9 .*\n  aten::index on"):
+        HOOKS[name](x[bad], tmp_path)
+    assert x.grad is None and not any(tmp_path.iterdir())
+
+
+@pytest.mark.compiles
+def test_compiled_code_is_checked_or_a_warning_says_that_it_is_not(recwarn):
+    if TORCH_VERSION < COMPILED_CHECKS_FROM:
+        program = """
+            import torch, surefoot
+            with surefoot.guard():
+                print(torch.compile(lambda x: x.view(2, 2))(torch.ones(4)).sum().item())
+        """
+        result = run_python(program)
+        assert result.stdout == "4.0\n", result.stderr
+        assert result.stderr.count("The cause: those checks need torch") == 1
+        return
+
+    def step(cache, table, rows):
+        cache[rows] = table[rows] * 2
+
+    surefoot_simulator.autotune_by_estimate()
+    cache, table = torch.zeros(4, 8).cuda(), torch.ones(6, 8).cuda()
+    no_stock_kernel = {"joint_graph_constant_folding": False}
+    compiled = torch.compile(step, fullgraph=True, options=no_stock_kernel)
+    with surefoot.guard():
+        with pytest.raises(surefoot.BoundsError, match=r"(?s)index 5 .*test_every_release\.py"):
+            compiled(cache, table, cuda([1, 5]))
+        assert not cache.cpu().any()
+        compiled(cache, table, cuda([1, 3]))
+    assert cache.cpu()[:, 0].tolist() == [0, 2, 0, 2]
+    assert not [each for each in recwarn if "cannot check" in str(each.message)]
+
+
+def test_a_thread_has_ended_once_it_is_joined():
+    """Before Python 3.13 it may still be running its C++ destructors, as DataParallel's do."""
+    libc, table, index = ctypes.CDLL(None), torch.ones(4).cuda(), cuda([9])
+    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])
+
+    def replica():
+        table[index]
+        libc["__cxa_thread_atexit_impl"](libc.usleep, ctypes.c_void_p(500_000), libc.usleep)
+
+    with lagging():
+        thread = threading.Thread(target=replica)
+        thread.start()
+        thread.join()
+        with pytest.raises(RuntimeError, match="index 9"):
+            optimizer.step()

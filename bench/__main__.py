@@ -12,6 +12,7 @@ import torch
 import surefoot_simulator
 from bench import sides
 from bench.host import host_jobs
+from bench.loaders import loader_jobs
 from bench.measure import measure
 from bench.models import FULL_SCALE, MODELS, measure_model
 from bench.published import POINTS, Point
@@ -99,6 +100,7 @@ def jobs(options: argparse.Namespace) -> Iterator[Job]:
     for point in [] if options.timed else POINTS:
         yield "published", point.name, functools.partial(replay, point)
     yield from host_jobs()
+    yield from loader_jobs()
 
 
 def main() -> None:

@@ -77,11 +77,11 @@ TORCH_LIBRARY_FRAGMENT(surefoot, m) {
       "SymInt size, bool wraps, int role, int? ignored, str file, int line) -> Tensor",
       {SUREFOOT_ANY_LAYOUT});
   m.def(
-      "_checked_copy(Tensor index, str op, ScalarType dtype, SymInt[] sizes, int dim, "
+      "_check_and_copy(Tensor index, str op, ScalarType dtype, SymInt[] sizes, int dim, "
       "SymInt size, bool wraps, int role, int? ignored, str file, int line) -> Tensor",
       {SUREFOOT_ANY_LAYOUT});
   m.def(
-      "_checked_argument(Tensor argument, str name, str op, Tensor first, str size_name, "
+      "_check_argument(Tensor argument, str name, str op, Tensor first, str size_name, "
       "SymInt? size, str file, int line) -> Tensor",
       {SUREFOOT_ANY_LAYOUT});
   m.def("_has_rule(str op) -> bool",
@@ -92,12 +92,12 @@ TORCH_LIBRARY_FRAGMENT(surefoot, m) {
 }
 
 TORCH_LIBRARY_IMPL(surefoot, CPU, m) {
-  m.impl("_checked_copy", TORCH_FN(backend::compiled::checked_copy));
+  m.impl("_check_and_copy", TORCH_FN(backend::compiled::checked_copy));
 }
 
 TORCH_LIBRARY_IMPL(surefoot, CUDA, m) {
-  m.impl("_checked_copy", TORCH_FN(backend::compiled::checked_copy));
-  m.impl("_checked_argument", TORCH_FN(checked_argument));
+  m.impl("_check_and_copy", TORCH_FN(backend::compiled::checked_copy));
+  m.impl("_check_argument", TORCH_FN(checked_argument));
   m.impl("_check_compiled", TORCH_FN(backend::compiled::check_index));
   m.impl("_check_assertion", TORCH_FN(backend::compiled::check_assertion));
   m.impl("_check_probabilities", TORCH_FN(backend::compiled::check_probabilities));

@@ -92,14 +92,14 @@ void leave_to_stock(CheckedCall& call, const Selection& selection) {
 
 bool needs_no_kernel(CheckedCall& call, const Selection& selection, Writes writes) {
   if (call.device.is_cpu()) call.leave_to_stock();
-  if (selection.is_empty()) {
-    // Stock does not look at indices that select nothing, unless no index could be valid.
-    const auto has_entries = [](const Selection::List& list) { return list.index.numel() != 0; };
-    const auto has_no_room = [](const Selection::List& list) { return list.bounds.size == 0; };
-    if (std::ranges::all_of(selection.lists, has_entries) &&
-        std::ranges::any_of(selection.lists, has_no_room)) {
-      check_for_stock(call, selection);
-    }
+  const auto has_entries = [](const Selection::List& list) { return list.index.numel() != 0; };
+  const auto has_no_room = [](const Selection::List& list) { return list.bounds.size == 0; };
+  const bool cannot_pass = std::ranges::any_of(selection.lists, has_no_room) &&
+                           std::ranges::all_of(selection.lists, has_entries);
+  // Stock knows that from the shapes, and raises at the call, where a program may catch it.
+  if (cannot_pass) call.always_wait();
+  if (selection.is_empty()) {  // stock does not look at indices that select nothing
+    if (cannot_pass) check_for_stock(call, selection);
     return true;
   }
   if (!call.device.is_cpu() && !call.prefers_stock()) return false;

@@ -5,6 +5,8 @@
 #include <ATen/ops/_assert_async.h>
 #include <ATen/ops/binary_cross_entropy.h>
 
+#include <algorithm>
+
 #include "backend/check/checked_copy.h"
 #include "backend/check/device_mix.h"
 #include "backend/check/gates.h"
@@ -113,8 +115,8 @@ Tensor checked_argument(StockRule rule, Op& op, const Tensor& argument, std::str
   std::vector<c10::IValue> arguments(schema.arguments().size());
   arguments[0] = first;
   StockCall call(op, schema, arguments, {});
-  const bool is_list = schema.arguments()[*schema.argumentIndexWithName(name)].type()->kind() ==
-                       c10::TypeKind::ListType;
+  const auto& parameter = *std::ranges::find(schema.arguments(), name, &c10::Argument::name);
+  const bool is_list = parameter.type()->kind() == c10::TypeKind::ListType;
   call[name] = is_list ? c10::IValue(std::vector{argument}) : argument;
   if (call.has(size_name)) call[size_name] = size;
   rule(call);

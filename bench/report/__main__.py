@@ -77,7 +77,10 @@ def main() -> None:
     options = parser.parse_args()
 
     records = [record for file in options.records for record in read_records(file)]
-    runs, on_host = runs_in(records), [*tables.host(records), *key_off(options.key_off)]
+    runs, on_host = (
+        runs_in(records),
+        [*tables.host(records), *tables.loaders(records), *key_off(options.key_off)],
+    )
     blocks = [block for run in runs for block in details(run)]
     blocks += [*model_error.against_published(records), *clock_error(runs), *on_host]
     blocks += [block for run in runs for block in overview(run)]

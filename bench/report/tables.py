@@ -200,6 +200,16 @@ def host(records: list[Record]) -> Iterator[str]:
             yield table(["call", "inputs", f"µs: {sides}", "time over stock's"], rows, 2)
 
 
+def loaders(records: list[Record]) -> Iterator[str]:
+    rows = []
+    for record in (each for each in records if each.family == "loader" and each.sides):
+        stock, ours = (side.wall_microseconds for side in record.sides.values())
+        rows.append([f"`{record.name}`", record.inputs, f"{stock:.0f}", f"{ours - stock:.0f}"])
+    if rows:
+        yield "A `DataLoader` hands out a batch that is ready made. Timed on the host."
+        yield table(["batch", "holds", "stock, µs", "added by the hooks, µs"], rows, 2)
+
+
 def errors(records: list[Record]) -> Iterator[str]:
     rows = [
         [f"`{record.family}/{record.name}`", side, code(message)]

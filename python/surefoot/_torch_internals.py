@@ -33,6 +33,7 @@ __all__ = [
     "awaited_batches",
     "call_after_backward",
     "call_unseen",
+    "call_untraced",
     "dispatcher_entries",
     "is_in_optimizer_step",
     "is_plain_cpu",
@@ -65,10 +66,13 @@ _version = vars(TensorBase)["_version"].__get__
 _STEP_CODE = torch.optim.Optimizer.profile_hook_step(print).__code__
 
 
-@untraced
 def call_unseen(op: torch._ops.OpOverloadPacket, *arguments: Any) -> Any:
-    """Calls one of the ops that control Surefoot, out of sight of every mode and tracer."""
+    """Calls one of the ops that control Surefoot, out of sight of every mode."""
     return op.default.redispatch(_PLAIN_KEYS, *arguments)
+
+
+# For code that Dynamo may see, as it never does a hook's body. The first call imports Dynamo.
+call_untraced = untraced(call_unseen)
 
 
 def call_after_backward(op: torch._ops.OpOverloadPacket, *arguments: Any) -> None:
@@ -77,7 +81,6 @@ def call_after_backward(op: torch._ops.OpOverloadPacket, *arguments: Any) -> Non
     engine.queue_callback(partial(op.default.redispatch, _PLAIN_KEYS, *arguments))
 
 
-@untraced
 def is_tracing() -> bool:
     """Whether a compiler is running this code on fake tensors."""
     return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
@@ -108,7 +111,7 @@ def is_in_optimizer_step() -> bool:
     frame: Any = sys._getframe(1)
     while frame := frame.f_back:
         code = frame.f_code
-        if code.co_name == _STEP_CODE.co_name and code.co_filename == _STEP_CODE.co_filename:
+        if _STEP_CODE.co_name in code.co_name and code.co_filename == _STEP_CODE.co_filename:
             return True
     return False
 
@@ -127,7 +130,8 @@ def version_of(tensor: torch.Tensor) -> int:
 def is_plain_cpu(tensor: torch.Tensor) -> bool:
     """Whether its elements lie in its own storage, on the CPU."""
     below = torch._C._dispatch_keys(tensor) & torch._C._after_ADInplaceOrView_keyset
-    return below == _PLAIN_KEYS and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return below.highestPriorityTypeId() == torch._C.DispatchKey.CPU and not is_wrapped
 
 
 def next_batch_number(iterator: LoaderIterator) -> int:

@@ -181,6 +181,8 @@ def test_a_write_that_inductor_leaves_to_aten(deterministic):
 
 FITTING = {
     "a shifted range": lambda x, i: x[torch.arange(3, device="cuda") * 2 + 1],
+    "a falling range": lambda x, i: x[torch.arange(-1, -SIZE - 1, -1, device="cuda")],
+    "a list": lambda x, i: x[:, [0, SIZE - 1]],
     "topk": lambda x, i: x.gather(1, x.topk(2).indices),
     "argmax": lambda x, i: x[x.argmax(1)],
     "remainder": lambda x, i: x[i % SIZE],
@@ -188,6 +190,8 @@ FITTING = {
 }
 NEARLY_FITTING = {
     "a shifted range": lambda x, i: x[torch.arange(3, device="cuda") * 2 + 2],
+    "a falling range": lambda x, i: x[torch.arange(-1, -SIZE - 2, -1, device="cuda")],
+    "a list": lambda x, i: x[:, [0, SIZE]],
     "topk": lambda x, i: x[:, :1].gather(1, x.topk(2).indices),
     "argmax": lambda x, i: x[x.abs().cumsum(0).argmax()[None]],
     "remainder": lambda x, i: x[i % (SIZE + 1)],

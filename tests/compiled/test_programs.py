@@ -138,6 +138,12 @@ def test_if_adding_the_checks_fails_the_compile_goes_on_with_one_warning(functio
         compiled(function)(table, rows + 1)
 
 
+def test_the_checks_need_no_implicit_fallback():
+    checked = torch.compile(lookup, options={"implicit_fallbacks": False})
+    with enabled(), fault(4, kind=surefoot.BoundsError):
+        checked(torch.rand(4).cuda(), cuda([4]))
+
+
 def test_a_compile_that_stock_fails_too_has_stocks_error_and_no_warning():
     def broken(graph):
         raise LookupError("the user's own pass")

@@ -109,8 +109,8 @@ def test_with_exact_bounds(request):
 def registered_ops():
     """Those with a kernel from registration/ that is given CUDA tensors.
 
-    GradScaler's op only waits, as tests/python/test_sync_points.py shows. The checks that only
-    compiled graphs call are tested in tests/compiled.
+    GradScaler's op only waits, as tests/python/hooks/test_sync_points.py shows. The checks that
+    only compiled graphs and hooks call are tested beside those.
     """
     source = r"\S*registration/\w+\.cpp"
     kernel = re.compile(rf"^(BackendSelect|(Sparse|SparseCsr)?CUDA): registered at {source}", re.M)

@@ -35,11 +35,17 @@ StockError bag_error(const Bounds& bounds, const Fault& fault) {
 }  // namespace
 
 StockError stock_error_of(const CallInfo& call, const Bounds& bounds, const Fault& fault) {
-  if (!call.device.is_cpu()) return {};
   std::string_view op = call.op;
   if (!op.starts_with("aten::")) return {};
   op.remove_prefix(op.find_first_not_of('_', op.rfind(':') + 1));
   if (op.ends_with('_')) op.remove_suffix(1);
+  if (fault.size == 0) {  // which stock sees on the host, whatever the device
+    if (op == "index" || op.starts_with("index_put"))
+      return index_error("index is out of bounds for dimension with size 0");
+    if (op == "take") return index_error("take(): tried to take from an empty tensor");
+    if (op == "put") return index_error("put_(): Tried to put elements into an empty tensor");
+  }
+  if (!call.device.is_cpu()) return {};
   const auto rank = static_cast<int64_t>(call.subject.sizes.size());
 
   // For x[:, i] stock's sentence gives the index's number for the dimension's. Ours is right.

@@ -13,7 +13,7 @@ struct StockError {
   bool is_index_error = false;
 };
 
-// On CUDA stock asserts, and so has no error.
+// On CUDA stock asserts, and so has an error only for what the shapes alone rule out.
 StockError stock_error_of(const CallInfo& call, const Bounds& bounds, const Fault& fault);
 
 }  // namespace surefoot::backend

@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from .._library import ops
 from .._torch_internals import Overload, call_unseen, parameters_of
-from .checks import describe
 from .ranges import is_at_most
+from .sites import describe
 
 _INDEX_NAMES = {"index", "indices", "lengths", "offsets", "repeats", "sorter"}
 _OTHERS = "aten::binary_cross_entropy", "aten::masked_scatter", "aten::nll_loss"

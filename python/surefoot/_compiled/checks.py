@@ -1,57 +1,14 @@
 """The ops that checked graphs call. backend/preconditions/index_alone.h describes those in C++."""
 
-import enum
-import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.fx.traceback
 from torch import Tensor
-from torch.fx import Node
 
-from .._library import LIBRARY_FOLDERS, ops
-
-
-class Role(enum.IntEnum):
-    """As in backend/faults/message/fault.h."""
-
-    INDEX = 0
-    FLAT_INDEX = 1
-    TOKEN = 2
-    LABEL = 3
-    MASK_COUNT = 6
-
+from .._library import ops
 
 MAKES_NEW_TENSOR = "surefoot_makes_new_tensor"  # in a node's "custom" metadata
-
-
-class Site(NamedTuple):
-    file: str = ""
-    line: int = 0
-
-
-def _site_in(meta: dict[str, Any]) -> Site:
-    frames = re.findall(r'^\s*File "(.+)", line (\d+)', meta.get("stack_trace") or "", re.M)
-    theirs = (
-        Site(file, int(n)) for file, n in frames[::-1] if not file.startswith(LIBRARY_FOLDERS)
-    )
-    return next(theirs, Site())
-
-
-def site_of(node: Node) -> Site:
-    """The innermost frame outside torch, of those that Dynamo traced through to make the node."""
-    return _site_in(node.meta)
-
-
-def describe(op: str, node: Node) -> str:
-    """For a warning."""
-    file, line = site_of(node)
-    return f"{op} at {file}:{line}" if file else op
-
-
-def traced_site() -> Site:
-    """That of the op that is being traced now. Empty in eager code."""
-    return _site_in(torch.fx.traceback.get_current_meta())
 
 
 library = torch.library.Library("surefoot", "FRAGMENT")
@@ -69,14 +26,15 @@ def _copy(index: Tensor, *details: Any) -> Tensor:
     return index.new_empty(index.shape)
 
 
-for _name, _fake in (
-    ("_check_compiled", _verdict),
-    ("_check_assertion", _verdict),
-    ("_check_probabilities", _losses),
-    ("_checked_copy", _copy),
-    ("_checked_argument", _copy),
-):
-    torch.library.register_fake(f"surefoot::{_name}", _fake, lib=library)
+OPAQUE = {  # with their fake kernels
+    ops._check_compiled.default: _verdict,
+    ops._check_assertion.default: _verdict,
+    ops._check_probabilities.default: _losses,
+    ops._check_and_copy.default: _copy,
+    ops._check_argument.default: _copy,
+}
+for _op, _fake in OPAQUE.items():
+    torch.library.register_fake(_op, _fake, lib=library)
 
 # The writes to a graph's inputs that come after these tensors' ops wait for them. It runs nothing.
 library.define("_order_writes(Tensor[] after, bool is_last) -> ()")

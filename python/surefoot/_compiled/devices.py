@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from _surefoot import DeviceMixWarning
 
 from .calls import argument_at, op_name, places_of, replace_argument
-from .checks import site_of
+from .sites import site_of
 
 _SUBSCRIPTS = re.compile(r"[gs]etitem|index|index_put_?")  # where an index may be on the CPU
 _OTHERS = re.compile(

@@ -15,7 +15,8 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from .._library import ops
 from .calls import argument_at, op_name, places_of, replace_argument
-from .checks import MAKES_NEW_TENSOR, Role, describe, library, site_of
+from .checks import MAKES_NEW_TENSOR, library
+from .sites import Role, describe, site_of
 
 
 def _is_whole(tensor: Any) -> bool:

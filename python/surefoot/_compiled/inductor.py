@@ -21,12 +21,12 @@ from torch.fx import Graph, GraphModule
 from _surefoot import Error
 
 from .._library import core, ops
-from .._torch_internals import add_lambda_guard, call_unseen
+from .._torch_internals import add_lambda_guard, call_untraced
 from . import adds_checks, audit, lowerings, warn_unchecked  # noqa: F401  (registers them)
-from .checks import site_of
 from .early import EarlyChecks
 from .rewrite import add_checks
 from .rules import with_rules
+from .sites import site_of
 from .subgraphs import checkable_graphs, is_inlined
 from .write_order import order_writes
 
@@ -82,7 +82,10 @@ def _guard_setting(builder: Any, guard: object, is_on: bool) -> None:
     def holds(_: object) -> bool:
         return bool(core.surefoot_current_setting()) == is_on
 
-    add_lambda_guard(builder, holds, "Surefoot was switched")
+    try:
+        add_lambda_guard(builder, holds, "Surefoot was switched")
+    except Exception as error:  # this runs after the hook has returned
+        warn_unchecked(repr(error))
 
 
 def _waiting(compiled: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,7 +95,7 @@ def _waiting(compiled: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         result = compiled(*arguments)
         if core.surefoot_current_setting() == _STRICT:
-            call_unseen(ops._wait_for_own)
+            call_untraced(ops._wait_for_own)
         return result
 
     # By its own attributes, Dynamo would unwrap this again.

@@ -1,4 +1,4 @@
-"""Tells Inductor how to compile the ops of ours that it must not call."""
+"""Tells Inductor how to compile the ops that the checks add."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch._inductor import ir, virtualized
 from torch._inductor.fx_passes.reinplace import InplaceableOp, inplaceable_ops
-from torch._inductor.lowering import lowerings
+from torch._inductor.lowering import lowerings, make_fallback
 from torch._inductor.virtualized import V
 
 from .._library import ops
+from .checks import OPAQUE
 from .write_order import lower_order
 
 
@@ -44,3 +45,5 @@ lowerings[_gated] = _gate_store(lowerings[torch.ops.aten.index_put.default])
 lowerings[_in_place] = _gate_store(lowerings[torch.ops.aten.index_put_.default])
 inplaceable_ops[_gated] = InplaceableOp(_in_place, 0)
 lowerings[ops._order_writes.default] = lower_order
+for _op in OPAQUE:  # or they would depend on the setting `implicit_fallbacks`
+    make_fallback(_op, warn=False)

@@ -4,8 +4,10 @@ import operator
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._python_dispatch import _disable_current_modes
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -98,6 +100,15 @@ def _clamped(node: Any) -> Range:
     return low if is_at_most(low, limit) else None, limit
 
 
+def _of_literal(tensor: torch.Tensor) -> Range:
+    """Such as the list in `boxes[:, [0, 2]]`."""
+    if is_fake(tensor) or not tensor.numel():
+        return None, None
+    with _disable_current_modes():
+        on_host = tensor.cpu()
+        return int(on_host.min()), int(on_host.max())
+
+
 def range_of(index: Any) -> Range:
     if isinstance(value := value_of(index), int | torch.SymInt):
         return value, value
@@ -109,7 +120,11 @@ def range_of(index: Any) -> Range:
     if node.target is prims.iota.default:
         start, step = (value_of(node.kwargs[name]) for name in ("start", "step"))
         last = start + step * (value_of(node.args[0]) - 1)
-        return _unless_overflowing((start, last), node) if is_at_most(0, step) else (None, None)
+        ends = (start, last) if is_at_most(0, step) else (last, start)
+        is_known = is_at_most(0, step) or is_at_most(step, 0)
+        return _unless_overflowing(ends, node) if is_known else (None, None)
+    if node.target is aten.lift_fresh_copy.default and node.args[0].op == "get_attr":
+        return _of_literal(getattr(node.graph.owning_module, node.args[0].target))
     if node.target is aten.full.default:
         return range_of(node.args[1])
     if node.target in (aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor):

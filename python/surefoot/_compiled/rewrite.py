@@ -14,9 +14,10 @@ from torch.fx import Graph, Node
 
 from .._library import ops
 from .audit import original_of, runs_eagerly
-from .checks import MAKES_NEW_TENSOR, Role, site_of
+from .checks import MAKES_NEW_TENSOR
 from .ranges import argument, extent, is_at_most, origin, provably_fits, value_of
 from .rules import RULED, with_checked_argument
+from .sites import Role, site_of
 
 aten = torch.ops.aten
 
@@ -289,7 +290,7 @@ class _Access:
 
     def ruled(self) -> None:
         def check(*arguments: Any) -> Node:
-            return self.call(ops._checked_argument.default, *arguments, *site_of(self.node))
+            return self.call(ops._check_argument.default, *arguments, *site_of(self.node))
 
         node = self.node
         if not runs_eagerly(node.target):

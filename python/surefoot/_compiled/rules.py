@@ -11,7 +11,7 @@ import torch
 
 from .._library import ops
 from .._torch_internals import Overload, parameters_of
-from .checks import traced_site
+from .sites import traced_site
 
 aten = torch.ops.aten
 
@@ -32,7 +32,7 @@ RULED: dict[Overload, Ruled] = {
 
 
 def with_checked_argument(op: Overload, args: Any, kwargs: Any, check: Callable[..., Any]) -> Any:
-    """The op's positional arguments. `check` calls `_checked_argument` with the user's line."""
+    """The op's positional arguments. `check` calls `_check_argument` with the user's line."""
     (name, size), names = RULED[op], list(parameters_of(op))
     given = {**dict(zip(names, args, strict=False)), **kwargs}
     is_list = isinstance(given[name], list | tuple)
@@ -46,7 +46,7 @@ def with_checked_argument(op: Overload, args: Any, kwargs: Any, check: Callable[
 
 
 def _check(*arguments: Any) -> Any:
-    return ops._checked_argument(*arguments, *traced_site())
+    return ops._check_argument(*arguments, *traced_site())
 
 
 def _decompose(op: Overload, stock: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

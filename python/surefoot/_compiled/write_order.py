@@ -12,12 +12,12 @@ from torch.fx import Graph, Node
 
 from .._library import ops
 from .audit import runs_eagerly, takes_indices
+from .checks import OPAQUE
 
 
 def _result_if_it_checks(node: Node) -> Node | None:
-    target: Any = node.target
-    is_ours = getattr(target, "namespace", None) == "surefoot" and runs_eagerly(target)
-    if not is_ours and not (takes_indices(target) and runs_eagerly(target)):
+    is_eager = takes_indices(node.target) and runs_eagerly(node.target)
+    if node.target not in OPAQUE and not is_eager:
         return None
     return node if isinstance(node.meta.get("val"), torch.Tensor) else next(iter(node.users), None)
 

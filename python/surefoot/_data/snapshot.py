@@ -67,8 +67,8 @@ def _field(path: Path, tensor: Tensor, room: int) -> Field | None:
     for size, stride in zip(shape, strides, strict=True):
         span += (size - 1) * stride
     end = (TensorBase.storage_offset(tensor) + span) * dtype.itemsize
-    if 0 in shape or end > TensorBase.untyped_storage(tensor).nbytes():
-        return None
+    if not 0 < shape.numel() <= span or end > TensorBase.untyped_storage(tensor).nbytes():
+        return None  # it is empty, expanded or released
     if (nbytes := span * dtype.itemsize) > room:
         return Reference(path, weakref.ref(tensor), version_of(tensor))
     return Copy(path, ctypes.string_at(TensorBase.data_ptr(tensor), nbytes), dtype, shape, strides)

@@ -66,7 +66,8 @@ def begin_stream(fetcher: Any, *_: Any, **__: Any) -> Steps:
 def fetch(fetcher: Any, possibly_batched_index: Any) -> Steps:
     if not fetcher.auto_collation:
         return
-    fetcher.collate_fn = call = _Collating(fetcher.collate_fn)
+    given = fetcher.collate_fn  # which is a stand-in already if threads share the iterator
+    fetcher.collate_fn = call = _Collating(given.collate if type(given) is _Collating else given)
     error = (yield None).error
     fetcher.collate_fn = call.collate
     if call.samples and isinstance(error, Exception) and len(error.args) == 1:
@@ -99,6 +100,6 @@ def next_batch(iterator: Any) -> Steps:
     outcome = yield None
     sent, awaited = epoch.sent, awaited_batches(iterator)
     unsent = next_batch_number(iterator) or None  # drawn, but no worker has taken it
-    delivered = [sent.pop(n) for n in list(sent) if n not in awaited and n != unsent]
+    delivered = [sent.pop(n, None) for n in list(sent) if n not in awaited and n != unsent]
     if outcome.error is None:
         epoch.history.add(outcome.result, delivered[0] if len(delivered) == 1 else None)

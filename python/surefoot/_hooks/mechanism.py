@@ -131,7 +131,7 @@ class Hook:
             return steps.send(outcome)  # type: ignore[arg-type]
         except StopIteration:
             return None
-        except self.raises:
+        except (self.raises, Warning):  # the user's filter has made an error of a warning
             raise
         except Exception as error:
             self.step_aside(error)

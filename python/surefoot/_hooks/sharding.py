@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._compiled import adds_checks
-from .._compiled.checks import Role, traced_site
+from .._compiled.sites import Role, traced_site
 from .._library import core, ops
 from .._torch_internals import is_tracing
 from .mechanism import Steps
@@ -30,7 +30,7 @@ def _checked(
     index: Tensor, op: str, table: Any, shape: Any, dim: int, role: Role, ignored: int | None = None
 ) -> Tensor:
     about = op, table.dtype, shape, dim, shape[dim], False, int(role), ignored
-    safe: Tensor = ops._checked_copy(index, *about, *traced_site())
+    safe: Tensor = ops._check_and_copy(index, *about, *traced_site())
     return safe
 
 

@@ -10,7 +10,13 @@ from typing import Any
 from torch.compiler import is_dynamo_compiling
 
 from .._library import ops
-from .._torch_internals import call_unseen, is_in_optimizer_step, is_tracing, may_break_graph
+from .._torch_internals import (
+    call_unseen,
+    call_untraced,
+    is_in_optimizer_step,
+    is_tracing,
+    may_break_graph,
+)
 from .mechanism import Function, Steps
 
 
@@ -25,7 +31,7 @@ def backward(*_: Any, **__: Any) -> Steps:
 
 def _before_step(*_: Any) -> None:
     if not is_dynamo_compiling() or may_break_graph():
-        call_unseen(ops._wait_for_step)
+        call_untraced(ops._wait_for_step)
 
 
 def watch_steps(register: Function) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._hooks.table import When, install
 from .._library import core, ops
-from .._torch_internals import call_unseen, untraced
+from .._torch_internals import call_untraced, untraced
 from . import stock
 
 # A guard lets these through without a wait. Its checks stay pending. GeneratorExit may come from
@@ -75,7 +75,7 @@ class _Scope:
 
     def wait(self) -> None:
         if self._waits:
-            self.run(call_unseen, ops._wait_for_own)
+            self.run(call_untraced, ops._wait_for_own)
 
     @contextmanager
     def waiting_at_end(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ from _surefoot.environment import Mode
 from .._data import history
 from .._hooks.table import When, install, uninstall
 from .._library import core, ops
-from .._torch_internals import call_unseen, untraced
+from .._torch_internals import call_untraced, untraced
 from . import endings, faults  # noqa: F401  (each takes effect as it is imported)
 from . import stock as kernel_choice
 from .scopes import INTERRUPTS, SETTINGS, decorate, prepare, this_thread
@@ -59,7 +59,7 @@ class guard(ContextDecorator):
     ) -> None:
         core.surefoot_swap_thread_setting(this_thread.outer_settings.pop())
         if self._defers and not isinstance(error, INTERRUPTS):
-            call_unseen(ops._wait_for_own)
+            call_untraced(ops._wait_for_own)
 
 
 def is_on() -> bool:

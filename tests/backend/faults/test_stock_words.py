@@ -1,6 +1,7 @@
 """On the CPU a bad index keeps stock's sentence, and never ends a loop that stock would not."""
 
 import pickle
+import re
 from contextlib import nullcontext
 
 import pytest
@@ -133,3 +134,23 @@ def test_the_error_leaves_a_worker_as_a_bounds_error(enabled):
     with pytest.raises(surefoot.BoundsError) as caught:
         list(DataLoader(Samples(CALLS["one_hot"]), num_workers=1))
     assert_mentions(caught.value, 70)
+
+
+INTO_NOTHING = {
+    "index": lambda x, i: x[:, i],
+    "index_put": lambda x, i: x.index_put((i[:1] * 0, i[:1]), x.new_ones(())),
+    "take": lambda x, i: x.take(i),
+    "put_": lambda x, i: x.put_(i, x.new_ones(2)),
+}
+
+
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("name", INTO_NOTHING)
+def test_an_index_into_nothing_is_raised_at_its_call_as_in_stock(name, device, mode):
+    x, index = torch.empty(10, 0, device=device), torch.tensor([0, 1]).to(device)
+    with surefoot.guard("off"), pytest.raises(IndexError) as stock:
+        INTO_NOTHING[name](x, index)
+    with surefoot.guard(mode), pytest.raises(IndexError, match=re.escape(str(stock.value))) as ours:
+        INTO_NOTHING[name](x, index)
+    assert isinstance(ours.value, surefoot.BoundsError)

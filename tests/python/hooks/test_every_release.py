@@ -2,6 +2,7 @@
 
 import ctypes
 import io
+import re
 import threading
 
 import pytest
@@ -10,7 +11,7 @@ import torch
 import surefoot
 import surefoot_simulator
 from late_faults import cuda, lagging
-from support import run_python
+from support import needs_torch, run_python
 from surefoot._torch_internals import COMPILED_CHECKS_FROM, TORCH_VERSION
 
 pytestmark = pytest.mark.ours_only
@@ -65,6 +66,27 @@ def test_compiled_code_is_checked_or_a_warning_says_that_it_is_not(recwarn):
         compiled(cache, table, cuda([1, 3]))
     assert cache.cpu()[:, 0].tolist() == [0, 2, 0, 2]
     assert not [each for each in recwarn if "cannot check" in str(each.message)]
+
+
+@pytest.mark.compiles
+@needs_torch(*COMPILED_CHECKS_FROM)
+def test_compiled_code_moves_an_index_runs_a_rule_and_holds_back_a_later_write(recwarn):
+    def step(steps, table, rows, repeats):
+        picked = table.index_select(0, rows).repeat_interleave(repeats, 0, output_size=3)
+        steps += 1
+        return picked
+
+    surefoot_simulator.autotune_by_estimate()
+    steps, table = torch.zeros(1).cuda(), torch.arange(4.0).cuda()
+    compiled = torch.compile(step, fullgraph=True, options={"joint_graph_constant_folding": False})
+    with surefoot.guard():
+        assert compiled(steps, table, torch.tensor([3, 1]), cuda([1, 2])).tolist() == [3, 1, 1]
+        for rows, repeats, fact in ([3, 4], [1, 2], "index 4"), ([3, 1], [2, 2], "add up to 4"):
+            with pytest.raises(surefoot.Error, match=fact):
+                compiled(steps, table, torch.tensor(rows), cuda(repeats))
+    assert steps.item() == 1
+    ours = [each.category for each in recwarn if re.search("Surefoot|copied", str(each.message))]
+    assert ours == [surefoot.DeviceMixWarning]
 
 
 def test_a_thread_has_ended_once_it_is_joined():

@@ -5,11 +5,13 @@ import gc
 import os
 import resource
 import sys
+import threading
 import tracemalloc
 import warnings
 import weakref
 from collections import UserDict, namedtuple
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -17,7 +19,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils.data import DataLoader, Dataset, Subset
+from torch.utils.data import DataLoader, Dataset, Subset, default_collate
 
 import surefoot
 from late_faults import assert_same_as_off, enabled
@@ -164,7 +166,7 @@ class Experiment(Dataset):
     """It is its own dataset, and owns its loader and its model."""
 
     def __init__(self):
-        self.model, self.loader = nn.Embedding(4, 256).cuda(), DataLoader(self, 2)
+        self.model, self.loader = nn.Embedding(4, 256), DataLoader(self, 2)
 
     def __len__(self):
         return 4
@@ -173,7 +175,7 @@ class Experiment(Dataset):
         return index
 
     def run(self):
-        return [self.model(batch.cuda()).cpu().sum().item() for batch in self.loader]
+        return [self.model(batch).sum().item() for batch in self.loader]
 
 
 def test_a_finished_experiment_is_collected():
@@ -377,3 +379,17 @@ def test_explaining_a_ragged_batch_takes_work_in_proportion_to_its_size():
 
     with enabled():
         assert work(1000) <= 15 * work(100)
+
+
+def test_threads_that_share_an_iterator_get_collated_batches():
+    class Slow(Dataset):
+        def __getitem__(self, index):
+            both_are_fetching.wait(30)
+            return index
+
+    both_are_fetching = threading.Barrier(2)
+    with enabled(), ThreadPoolExecutor(2) as pool:
+        batches = iter(DataLoader(Slow(), batch_sampler=[[n] for n in range(8)]))
+        got = list(pool.map(next, [batches] * 8))
+    assert sorted(torch.cat(got).tolist()) == list(range(8))
+    assert batches._dataset_fetcher.collate_fn is default_collate

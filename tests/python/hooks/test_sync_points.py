@@ -302,3 +302,12 @@ def test_a_compiled_step_is_protected(model, bad):
     assert model.scale.tolist() == [1] * 4
     step(cuda([1, 2]))
     assert model.scale.isfinite().all() and model.scale.tolist() != [1] * 4
+
+
+def test_so_is_one_whose_index_goes_bad_in_the_backward_pass():
+    x = torch.ones(4).cuda().requires_grad_()
+    step = torch.compile(torch.optim.SGD([x], 0.1, weight_decay=1).step, backend="aot_eager")
+    with fault(76):
+        failing_in_backward(x).backward()
+        step()
+    assert x.tolist() == [1] * 4

@@ -41,6 +41,20 @@ def test_every_hook_goes_in_and_looks_like_what_it_replaced():
                 assert inspect.signature(ours) == inspect.signature(stock)
 
 
+def test_no_hook_imports_a_module_that_the_program_has_not():
+    result = run_python("""
+        import io, sys, torch, surefoot
+        surefoot.enable("deferred")
+        x = torch.ones(2, requires_grad=True)
+        for _ in torch.utils.data.DataLoader([0]):
+            x.sum().backward()
+        torch.save(x, io.BytesIO())
+        torch.cuda.synchronize()
+        print([*{"torch._dynamo", "torch.distributed.tensor"} & sys.modules.keys()])
+    """)
+    assert result.stdout == "[]\n", result.stderr
+
+
 def test_the_reference_lists_every_hook():
     page = (Path(__file__).parents[3] / "docs/reference.md").read_text()
     listed = re.findall(r"`([\w.]+)`", page.partition("## Hooks")[2].partition("\n## ")[0])

@@ -141,3 +141,8 @@ def test_the_indices_that_a_decomposition_makes_are_no_cause():
         return torch.nn.functional.pad(x, [1] * 4, "reflect").roll(1, 2).sort().values
 
     assert warnings_of(layers, torch.rand(1, 2, 3, 3).cuda().requires_grad_()) == []
+
+
+def test_nor_is_the_scatter_in_the_gradient_of_masked_select():
+    x, mask = torch.rand(3).cuda().requires_grad_(), cuda([True, False, True])
+    assert warnings_of(lambda x, mask: x.masked_select(mask).sum(), x, mask) == []

@@ -68,7 +68,8 @@ def unchecked(graph: Graph, handled: Collection[Node]) -> list[str]:
     def is_unchecked(node: Node) -> bool:
         original = original_of(node)
         if node.target is not original and takes_indices(original):
-            return _base_name(original.name()) not in covered
+            is_gradient = node.meta.get("partitioner_tag") == "is_backward"
+            return not is_gradient and _base_name(original.name()) not in covered
         if node in handled or not takes_indices(node.target) or runs_eagerly(node.target):
             return False
         # A decomposition of an op that takes no index has made this one itself.

@@ -173,13 +173,8 @@ class Hook:
         return wrapper
 
     def _start(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps:
-        """Arguments that the body cannot take are for stock to accept or refuse."""
-        try:
-            steps: Steps = self.body(*args, **kwargs)
-        except TypeError as error:
-            self.step_aside(error)
-            return (None for _ in ())
-        return steps
+        """A generator itself, so that arguments which the body cannot take are one more failure."""
+        yield from self.body(*args, **kwargs)
 
 
 class OfferedHook(Hook):

@@ -6,6 +6,7 @@
 #include "backend/core/key.h"
 #include "backend/core/op.h"
 #include "backend/faults/delivery/delivery.h"
+#include "backend/faults/site/batch_copy.h"
 #include "backend/faults/site/observer.h"
 #include "backend/faults/site/python_package.h"
 #include "kernels/common/runtime.h"
@@ -75,6 +76,7 @@ TORCH_LIBRARY(surefoot, m) {
       "_raise(str message, bool is_bounds_error, bool is_late, bool is_index_error_in_stock, str "
       "op, "
       "Scalar value, int size, int dim, int[] position) -> ()");
+  m.def("_copy_integers(Tensor[] tensors, int room_bytes) -> Tensor?[]", &backend::copy_integers);
   m.def("_running_module() -> (str, str)");
   m.def("_on_capture() -> ()");
   m.def("_on_pass(int number) -> ()");

@@ -28,7 +28,6 @@ __all__ = [
     "KeyErrorMessage",
     "MapFetcher",
     "Overload",
-    "TensorBase",
     "add_lambda_guard",
     "awaited_batches",
     "call_after_backward",
@@ -36,7 +35,6 @@ __all__ = [
     "call_untraced",
     "dispatcher_entries",
     "is_in_optimizer_step",
-    "is_plain_cpu",
     "is_tracing",
     "may_break_graph",
     "never_compile",
@@ -125,13 +123,6 @@ def add_lambda_guard(builder: Any, holds: Callable[[object], bool], reason: str)
 def version_of(tensor: torch.Tensor) -> int:
     """It grows with each write, except for a tensor made in inference mode."""
     return 0 if TensorBase.is_inference(tensor) else int(_version(tensor))
-
-
-def is_plain_cpu(tensor: torch.Tensor) -> bool:
-    """Whether its elements lie in its own storage, on the CPU."""
-    below = torch._C._dispatch_keys(tensor) & torch._C._after_ADInplaceOrView_keyset
-    is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-    return below.highestPriorityTypeId() == torch._C.DispatchKey.CPU and not is_wrapped
 
 
 def next_batch_number(iterator: LoaderIterator) -> int:

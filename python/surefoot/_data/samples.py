@@ -11,6 +11,7 @@ from torch.utils.data import Subset
 
 from .fields import Path, name_of, subject_of
 from .history import Batch, History, histories
+from .snapshot import values_of
 
 _MAX_FINDS, _MAX_INDICES = 3, 8  # in a message
 
@@ -65,10 +66,10 @@ def _row_led_by(values: Tensor, value: int, size: int) -> int | None:
 def _finds(value: int, size: int, position: tuple[int, ...]) -> Iterator[_Find]:
     for history in histories():
         for batch in list(history.batches):
-            for field in batch.fields:
-                if (values := field.values()) is None:
+            for path, kept in batch.fields:
+                if (values := values_of(kept)) is None:
                     continue
-                place = batch, history, field.path, values.shape
+                place = batch, history, path, values.shape
                 if (row := _row_at_position(values, value, size, position)) is not None:
                     yield _Find(True, *place, row)
                 elif (row := _row_led_by(values, value, size)) is not None:

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._torch_internals import DisableTorchFunction, TensorBase, is_plain_cpu, version_of
+from .._library import ops
+from .._torch_internals import DisableTorchFunction, call_unseen, version_of
 from .fields import Path
 
 BYTES_COPIED = 1 << 20  # of each batch. A field that does not fit is known while it lives.
@@ -24,54 +25,30 @@ _NODES_VISITED = 256
 _SHORT = 16  # a longer sequence is taken to be all alike
 _MAX_INDICES = 1 << 14
 
-_INDEX_TYPES = {torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8}
 _ATOMS = {int, float, bool, str, bytes, type(None)}
-_Node = tuple[Path, Any]
+_SEQUENCES = list, tuple
+_NO_HOLDERS = ModuleType, type, torch.nn.Module
 
-_dtype_of = vars(TensorBase)["dtype"].__get__
 _own_dict = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p)(
     ("PyObject_GenericGetDict", ctypes.pythonapi)
 )
 
 
-class Copy(NamedTuple):
-    path: Path
-    data: bytes
-    dtype: torch.dtype
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-    def values(self) -> Tensor | None:
-        flat = torch.frombuffer(bytearray(self.data), dtype=self.dtype)
-        return flat.as_strided(self.shape, self.strides)
-
-
 class Reference(NamedTuple):
-    path: Path
+    """To a field that was too large to copy."""
+
     tensor: weakref.ref[Tensor]
     version: int  # a program that edits its batch may have made the bad value itself
 
-    def values(self) -> Tensor | None:
-        tensor = self.tensor()
-        return tensor if tensor is not None and version_of(tensor) == self.version else None
+
+Field = tuple[Path, Tensor | Reference]
 
 
-Field = Copy | Reference
-
-
-def _field(path: Path, tensor: Tensor, room: int) -> Field | None:
-    if (dtype := _dtype_of(tensor)) not in _INDEX_TYPES or not is_plain_cpu(tensor):
-        return None
-    shape, strides = TensorBase.size(tensor), TensorBase.stride(tensor)
-    span = 1
-    for size, stride in zip(shape, strides, strict=True):
-        span += (size - 1) * stride
-    end = (TensorBase.storage_offset(tensor) + span) * dtype.itemsize
-    if not 0 < shape.numel() <= span or end > TensorBase.untyped_storage(tensor).nbytes():
-        return None  # it is empty, expanded or released
-    if (nbytes := span * dtype.itemsize) > room:
-        return Reference(path, weakref.ref(tensor), version_of(tensor))
-    return Copy(path, ctypes.string_at(TensorBase.data_ptr(tensor), nbytes), dtype, shape, strides)
+def values_of(kept: Tensor | Reference) -> Tensor | None:
+    if isinstance(kept, Tensor):
+        return kept
+    tensor = kept.tensor()
+    return tensor if tensor is not None and version_of(tensor) == kept.version else None
 
 
 def _name(key: Any) -> Any:
@@ -98,44 +75,58 @@ def _attributes(node: Any, kind: type, room: int) -> list[tuple[str, Any]]:
     return found[:room]
 
 
-def _parts(path: Path, node: Any, kind: Any, room: int) -> list[_Node]:
-    """Those that may hold a tensor."""
-    items: Iterable[tuple[Any, Any]]
+def _parts(node: Any, kind: Any, room: int) -> Iterable[tuple[Any, Any]]:
+    """Each with its key, which is None if the part is to go by the name of the whole."""
     if issubclass(kind, dict):
-        items = islice(dict.items(node), room)
-        return [((*path, _name(key)), part) for key, part in items if type(part) not in _ATOMS]
-    if issubclass(kind, list | tuple):
+        return islice(dict.items(node), room)
+    if issubclass(kind, _SEQUENCES):
         base: Any = list if issubclass(kind, list) else tuple
-        if base.__len__(node) > _SHORT and type(base.__getitem__(node, 0)) in _ATOMS:
-            return []
-        names = getattr(kind, "_fields", None) or range(room)
-        items = islice(zip(names, base.__iter__(node), strict=False), room)
-        return [((*path, key), part) for key, part in items if type(part) not in _ATOMS]
-    if issubclass(kind, ModuleType | type | torch.nn.Module):
-        return []
-    # What a private attribute holds goes by the object's own name, as a graph of PyG's fields do.
+        names = (kind is not base and getattr(kind, "_fields", None)) or range(room)
+        return zip(names, base.__iter__(node), strict=False)
+    if issubclass(kind, _NO_HOLDERS):
+        return ()
+    # Such as the store in which a graph of PyG's has its fields.
     hidden = ("_", "data") if UserDict in kind.__mro__ else "_"
-    return [
-        (path if str(name := _name(key)).startswith(hidden) else (*path, name), part)
-        for key, part in _attributes(node, kind, room)
-        if type(part) not in _ATOMS
-    ]
+    attributes = _attributes(node, kind, room)
+    return [(None if str(_name(key)).startswith(hidden) else key, each) for key, each in attributes]
+
+
+def _tensors_in(batch: Any) -> tuple[list[Path], list[Tensor]]:
+    """The outermost first."""
+    paths, tensors, room = [], [], _NODES_VISITED
+    holders: list[tuple[Path, Any]] = [((), {None: batch})]
+    for path, holder in holders:  # which grows
+        for key, part in _parts(holder, type(holder), room):
+            room -= 1
+            if (kind := type(part)) in _ATOMS:
+                continue
+            if kind in _SEQUENCES and len(part) > _SHORT and type(part[0]) in _ATOMS:
+                if type(holder) in _SEQUENCES and len(holder) > _SHORT:
+                    break  # its other rows are alike
+                continue
+            inner = path if key is None else (*path, key if type(key) in _ATOMS else _name(key))
+            if issubclass(kind, Tensor):
+                paths.append(inner)
+                tensors.append(part)
+            else:
+                holders.append((inner, part))
+        if room <= 0:
+            break
+    return paths, tensors
 
 
 def index_fields(batch: Any) -> list[Field]:
-    """Its integer CPU tensors, the outermost first."""
-    fields: list[Field] = []
-    nodes: list[_Node] = [((), batch)]
-    room = BYTES_COPIED
+    """Its integer CPU tensors."""
+    paths, tensors = _tensors_in(batch)
+    if not tensors:
+        return []
     with DisableTorchFunction():
-        for path, node in nodes:  # which grows
-            if not issubclass(kind := type(node), Tensor):
-                if len(nodes) < _NODES_VISITED:
-                    nodes += _parts(path, node, kind, _NODES_VISITED - len(nodes))
-            elif field := _field(path, node, room):
-                fields.append(field)
-                room -= len(field.data) if isinstance(field, Copy) else 0
-    return fields
+        copies = call_unseen(ops._copy_integers, tensors, BYTES_COPIED)
+        return [
+            (path, Reference(weakref.ref(copy), version_of(copy)) if copy is tensor else copy)
+            for path, tensor, copy in zip(paths, tensors, copies, strict=True)
+            if copy is not None
+        ]
 
 
 def plain_indices(given: Any, depth: int = 2) -> Any:
@@ -151,7 +142,7 @@ def plain_indices(given: Any, depth: int = 2) -> Any:
         return None if None in items else items
     if kind is Tensor:
         with DisableTorchFunction():
-            is_plain = is_plain_cpu(given) and given.numel() <= _MAX_INDICES
+            is_plain = given.is_cpu and given.numel() <= _MAX_INDICES
             return given.tolist() if is_plain else None
     is_numpy = kind.__module__ == "numpy" and hasattr(kind, "tolist")
     is_plain = is_numpy and given.dtype.kind in "iu" and given.size <= _MAX_INDICES

@@ -333,6 +333,7 @@ HOLDERS = {
     "private store": Stored,
     "UserDict": lambda tokens: UserDict(tokens=tokens),
     "named tuple": namedtuple("Batch", "tokens"),
+    "behind names": lambda tokens: (("name",) * 300, Stored(tokens)),
     "strided": lambda tokens: {"tokens": tokens.t().contiguous().t()},
 }
 
@@ -348,7 +349,7 @@ def test_a_dropped_batch_is_still_named(name, indices):
     loader = DataLoader(range(9), batch_sampler=[indices], collate_fn=collate)
     with enabled():
         list(loader)
-        with pytest.raises(surefoot.BoundsError, match='"tokens" at dataset index 8'):
+        with pytest.raises(surefoot.BoundsError, match='tokens" at dataset index 8'):
             torch.ones(4).cuda()[torch.tensor([[1, 2], [3, 77]]).cuda()]
 
 

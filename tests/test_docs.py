@@ -9,6 +9,7 @@ import pytest
 
 import surefoot
 from support import needs_torch, run_python
+from surefoot._hooks.table import HOOKS
 from surefoot._torch_internals import COMPILED_CHECKS_FROM, TORCH_VERSION
 
 ROOT = Path(__file__).parents[1]
@@ -68,6 +69,13 @@ def test_the_reference_has_every_public_name():
     }
     words = re.findall(r"[\w-]+", (ROOT / "docs/reference.md").read_text())
     assert not names - {*words, "__attribute__"}
+
+
+def test_the_reference_lists_every_hook():
+    section = (
+        (ROOT / "docs/reference.md").read_text().partition("## Hooks")[2].partition("\n## ")[0]
+    )
+    assert {hook.name for hook in HOOKS} <= set(re.findall(r"`([\w.]+)`", section))
 
 
 def test_the_manual_has_every_name_that_can_go_to_stock():

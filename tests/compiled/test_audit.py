@@ -39,7 +39,7 @@ NAMES = [
     "take_along_dim",
 ]
 INFOS = [info for info in op_db if info.name in NAMES and info.variant_test_name != "grad"]
-FAR = 1 << 20
+FAR = 20_000
 
 
 def is_index(leaf):

@@ -169,9 +169,7 @@ def test_what_needs_no_check_on_the_device_does_not_wait(x):
         return report.host_waits
 
     with served(stock=["aten::cat", "aten::avg_pool2d", "aten::index", "aten::index_put_"]):
-        checked = waits()
-    with surefoot.guard("off"):
-        assert checked == waits()
+        assert waits() == 0
 
 
 READS = {

@@ -55,7 +55,7 @@ def move_indices(node: Node, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
         return None
     places = places_of(node)
     table_name = "weight" if name.startswith("embedding") and "weight" in places else "self"
-    table = argument_at(places[table_name], args, kwargs)
+    table = argument_at(places[table_name], args, kwargs) if table_name in places else None
     if not isinstance(table, Tensor):
         return None
 

@@ -7,7 +7,6 @@ import pickle
 import re
 import sys
 import warnings
-from pathlib import Path
 
 import pytest
 import torch
@@ -53,12 +52,6 @@ def test_no_hook_imports_a_module_that_the_program_has_not():
         print([*{"torch._dynamo", "torch.distributed.tensor"} & sys.modules.keys()])
     """)
     assert result.stdout == "[]\n", result.stderr
-
-
-def test_the_reference_lists_every_hook():
-    page = (Path(__file__).parents[3] / "docs/reference.md").read_text()
-    listed = re.findall(r"`([\w.]+)`", page.partition("## Hooks")[2].partition("\n## ")[0])
-    assert {hook.name for hook in HOOKS} <= set(listed)
 
 
 def test_the_doctor_names_a_hook_that_a_library_has_replaced(tmp_path):

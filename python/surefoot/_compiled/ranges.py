@@ -100,6 +100,18 @@ def _clamped(node: Any) -> Range:
     return low if is_at_most(low, limit) else None, limit
 
 
+def _shrunk(node: Any) -> Range:
+    """By `abs`, or by a division that rounds down. As with a clamp, nothing may have wrapped."""
+    low, high = range_of(node.args[0])
+    if low is None or high is None or not _is_held((low - 1, high), node):
+        return None, None
+    if node.target is aten.abs.default:
+        return 0, torch.sym_max(-low, high)
+    divisor = value_of(node.args[1])
+    is_known = node.kwargs["rounding_mode"] == "floor" and isinstance(divisor, int)
+    return (low // divisor, high // divisor) if is_known and 0 < divisor < 2**31 else (None, None)
+
+
 def _of_literal(tensor: torch.Tensor) -> Range:
     """Such as the list in `boxes[:, [0, 2]]`."""
     if is_fake(tensor) or not tensor.numel():
@@ -131,6 +143,8 @@ def range_of(index: Any) -> Range:
         return _unless_overflowing(_arithmetic(node), node)
     if node.target in (aten.clamp_min.default, aten.clamp_max.default):
         return _clamped(node)
+    if node.target in (aten.abs.default, aten.div.Tensor_mode):
+        return _shrunk(node)
     if node.target is aten.remainder.Scalar and is_at_most(1, modulus := value_of(node.args[1])):
         return 0, modulus - 1
     if node.target in (aten.argmax.default, aten.argmin.default):

@@ -1,6 +1,6 @@
 // Ops that stock decomposes into arithmetic on their index. They get the device mix rule, and
 // whatever check their pieces would lack. The sparse gradients need one, since whatever takes a
-// sparse tensor trusts it.
+// sparse tensor trusts it. cross_entropy is fused where nothing needs to see its pieces.
 
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/core/Tensor.h>
@@ -9,7 +9,7 @@
 #include <ATen/ops/embedding_sparse_backward_ops.h>
 #include <ATen/ops/nll_loss_nd_ops.h>
 
-#include "backend/indexing/ops.h"
+#include "backend/losses/cross_entropy_autograd.h"
 #include "backend/preconditions/index_alone.h"
 #include "registration/bind.h"
 #include "registration/plain_tensors.h"
@@ -30,6 +30,13 @@ Tensor beside(const Tensor& data, const backend::ArgumentName& name, const Tenso
   return backend::localize(name, data.device(), index);
 }
 
+// SUREFOOT_STOCK=nll_loss means every loss over class labels.
+bool prefers_stock_loss() {
+  static const backend::OpGroup& labels = *backend::OpGroup::of(ops::nll_loss_nd::name);
+  return backend::groups_on_stock.load(std::memory_order_relaxed) != 0 &&
+         (is_on_stock(*backend::cross_entropy_op.group, false) || is_on_stock(labels, false));
+}
+
 Tensor cross_entropy(c10::DispatchKeySet keys, const Tensor& self, const Tensor& target,
                      const std::optional<Tensor>& weight, int64_t reduction,
                      c10::SymInt ignore_index,  // NOLINT(performance-unnecessary-value-param)
@@ -42,11 +49,19 @@ Tensor cross_entropy(c10::DispatchKeySet keys, const Tensor& self, const Tensor&
     return ops::cross_entropy_loss::redispatch(stock_keys(keys), self, given, weight, reduction,
                                                ignore_index, label_smoothing);
   };
-  const bool is_ours =
-      smooths && is_on() && comes_straight_to_us(keys) && is_plain(self) && self.dim() != 0;
-  return is_ours ? backend::smoothed_cross_entropy(self, labels, reduction,
-                                                   ignore_index.expect_int(), run)
-                 : run(labels);
+  if (!is_on() || !comes_straight_to_us(keys) || !is_plain(self) || self.dim() == 0) {
+    return run(labels);
+  }
+  const backend::CrossEntropy loss{
+      self, labels, weight.value_or(Tensor()), reduction, ignore_index.expect_int(), label_smoothing};
+  if (!can_fuse(loss) || !can_record(loss) || prefers_stock_loss()) {
+    return smooths ? smoothed_cross_entropy(loss, run) : run(labels);
+  }
+  if (backend::are_calls_observed.load(std::memory_order_relaxed)) {
+    observe(backend::cross_entropy_op, self.device(),
+            {self, labels, weight, reduction, ignore_index, label_smoothing});
+  }
+  return record_cross_entropy(loss);
 }
 
 // Stock views the labels of a sequence or a volume as an image's before nll_loss2d gets them. An

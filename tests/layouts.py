@@ -75,3 +75,19 @@ def assert_same(actual, expected):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     assert actual.stride() == expected.stride()
     assert torch.equal(actual.cpu(), expected)
+
+
+def channels_last(x):
+    return x.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def every_other(x):
+    return torch.stack([x, x], -1)[..., 0]
+
+
+IMAGE_LAYOUTS = {
+    "contiguous": torch.Tensor.contiguous,
+    "channels_last": channels_last,
+    "channels_last_slice": lambda x: channels_last(torch.cat([x, x], 1))[:, : x.shape[1]],
+    "every_other": every_other,
+}

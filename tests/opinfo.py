@@ -1,5 +1,6 @@
 """Runs PyTorch's own OpInfo samples on Surefoot, against the CPU with Surefoot off."""
 
+import random
 import warnings
 from functools import partial
 
@@ -64,10 +65,15 @@ def assert_agrees(actual, expected, dtype, sample):
         )
 
 
-def compare_with_cpu(op, dtype, offset, gradients=False):
-    """Every sample, `offset` elements into its storage, in each of the op's forms."""
+def compare_with_cpu(op, dtype, offset, gradients=False, most=None):
+    """Every sample, `offset` elements into its storage, in each of the op's forms.
+
+    `most` takes a seeded choice, for an op whose samples are a large product of its options.
+    """
     samples = list(op.sample_inputs("cpu", dtype, requires_grad=gradients))
     assert samples
+    if most is not None and len(samples) > most:
+        samples = random.Random(0).sample(samples, most)
     for sample in samples:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -40,10 +40,20 @@ constexpr auto kGroups = std::to_array<OpGroup>({
     {"stack", "stacking"},
     {"adaptive_avg_pool2d", "pooling"},
     {"adaptive_avg_pool3d", "pooling"},
+    {"adaptive_max_pool2d", "pooling"},
+    {"adaptive_max_pool3d", "pooling"},
     {"avg_pool2d", "pooling"},
     {"avg_pool3d", "pooling"},
+    {"max_pool2d", "pooling"},
+    {"max_pool3d", "pooling"},
     {"mean", "pooling"},
+    {"upsample_bicubic2d", "resampling"},
+    {"upsample_bilinear2d", "resampling"},
+    {"upsample_linear1d", "resampling"},
+    {"upsample_nearest", "resampling"},
+    {"upsample_trilinear3d", "resampling"},
     {"binary_cross_entropy", "losses"},
+    {"cross_entropy", "losses"},
 });
 static_assert(kGroups.size() <= 64);
 
@@ -62,7 +72,8 @@ uint64_t groups_named(std::string_view name) {
   const std::string letters = op_letters(name);
   uint64_t bits = 0;
   for (const OpGroup& group : kGroups) {
-    if (letters == "all" || letters == group.family || letters == op_letters(group.name)) {
+    const bool is_family = letters == group.family || letters + "es" == group.family;  // "loss"
+    if (letters == "all" || is_family || letters == op_letters(group.name)) {
       bits |= bit_of(&group);
     }
   }

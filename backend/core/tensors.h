@@ -3,6 +3,7 @@
 
 #include <ATen/ExpandUtils.h>
 #include <ATen/core/Tensor.h>
+#include <c10/core/GradMode.h>
 
 #include <cstddef>
 #include <optional>
@@ -89,6 +90,19 @@ inline std::optional<kernels::Dtype> dtype_of(at::ScalarType type) {
     default:
       return std::nullopt;
   }
+}
+
+inline bool records_gradient(const Tensor& tensor) {
+  return tensor.defined() && tensor.requires_grad() && c10::GradMode::is_enabled();
+}
+
+// Whether it has a tangent, for forward-mode AD.
+inline bool is_dual(const Tensor& tensor) {
+  return tensor.defined() && tensor._fw_grad(/*level=*/0).defined();
+}
+
+inline bool is_differentiated(const Tensor& tensor) {
+  return records_gradient(tensor) || is_dual(tensor);
 }
 
 inline bool is_integer_index(const Tensor& index) {

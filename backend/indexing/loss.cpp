@@ -14,8 +14,6 @@ namespace {
 
 using kernels::indexing::LossReduction;
 
-Op cross_entropy_op("aten::cross_entropy_loss");
-
 Bounds classes_in(const Tensor& scores, int64_t ignore_index) {
   const int64_t dim = scores.dim() == 1 ? 0 : 1;
   return {dim, scores.size(dim), Negatives::kReject, Role::kLabel, ignore_index};
@@ -121,20 +119,6 @@ void backward(CheckedCall& call, const Tensor& grad_output, Labels labels, Tenso
 }
 
 }  // namespace
-
-Tensor smoothed_cross_entropy(const Tensor& self, const Tensor& target, int64_t reduction,
-                              int64_t ignore_index, c10::function_ref<Tensor(const Tensor&)> run) {
-  CheckedCall call(cross_entropy_op, Form::kFunctional, self.device());
-  if (call.waits()) return run(target);
-  require_storage({call.name(), "target"}, target);
-  call.subject = Subject::of(self);
-  call.is_mean_loss = reduction == at::Reduction::Mean;
-  Index labels(target);
-  labels.argument = &labels;
-  check(call, labels, classes_in(self, ignore_index));
-  call.decline();
-  return call.hand_over([&] { return run(labels); });
-}
 
 void nll_loss(CheckedCall& call, const Tensor& self, const Index& target,
               const OptionalTensor& weight, int64_t reduction, const SymInt& ignore_index) {

@@ -94,10 +94,6 @@ void embedding_bag_weights_backward(CheckedCall& call, const Tensor& grad, const
 
 // loss.cpp
 
-// Has stock's decomposition, `run`, compute cross_entropy with label smoothing. That reads the
-// labels itself, so unless the call waits it gets a checked copy.
-Tensor smoothed_cross_entropy(const Tensor& self, const Tensor& target, int64_t reduction,
-                              int64_t ignore_index, c10::function_ref<Tensor(const Tensor&)> run);
 void nll_loss(CheckedCall& call, const Tensor& self, const Index& target,
               const OptionalTensor& weight, int64_t reduction, const SymInt& ignore_index);
 void nll_loss2d(CheckedCall& call, const Tensor& self, const Index& target,

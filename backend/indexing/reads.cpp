@@ -27,10 +27,6 @@ std::optional<Selection> along_dim_broadcast(const Tensor& table, int64_t dim, c
   return selection;
 }
 
-bool needs_gradient(const Tensor& tensor) {
-  return (c10::GradMode::is_enabled() && tensor.requires_grad()) || tensor._fw_grad(0).defined();
-}
-
 }  // namespace
 
 void index(CheckedCall& call, const Tensor& self, const Indices& indices) {
@@ -74,8 +70,8 @@ void take_along_dim(CheckedCall& call, const Tensor& self, const Index& indices,
           : flat(call, self.detach(), indices.as(indices.reshape({-1})), kAlongDimNegatives);
   if (!selection) return call.decline();
 
-  if (needs_gradient(self) || call.prefers_stock() ||
-      (call.outputs.form() == Form::kOut && needs_gradient(call.outputs[0]))) {
+  if (is_differentiated(self) || call.prefers_stock() ||
+      (call.outputs.form() == Form::kOut && is_differentiated(call.outputs[0]))) {
     if (!selection->is_empty()) check_for_stock(call, *selection);
     return call.decline();
   }

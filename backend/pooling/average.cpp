@@ -14,6 +14,7 @@
 #include <algorithm>
 
 #include "backend/core/copy.h"
+#include "backend/lowering/planes.h"
 #include "kernels/pooling/launch.h"
 
 namespace surefoot::backend {
@@ -91,13 +92,6 @@ void run_pool(Call& call, PoolDirection direction, const Windows& windows, const
   run_pool(call, direction, windows, source, call.outputs[0].sizes(), call.outputs[0].strides());
 }
 
-bool is_poolable(const Call& call, const Tensor& self, int rank) {
-  if (call.device.is_cpu() || !floating_dtype_of(self)) return false;
-  if (self.dim() != rank + 1 && self.dim() != rank + 2) return false;
-  const at::IntArrayRef sample = self.sizes().slice(self.dim() - rank - 1);
-  return std::find(sample.begin(), sample.end(), 0) == sample.end();
-}
-
 // Stock's meta functions leave the batch size and the dtype unchecked, and its kernels then read
 // past a gradient that is too small.
 void check_gradient(const Call& call, const Tensor& grad_output, const Tensor& self, int rank) {
@@ -112,7 +106,7 @@ void check_gradient(const Call& call, const Tensor& grad_output, const Tensor& s
 
 template <class Meta>
 void sliding(Call& call, const Tensor& self, const Windows& windows, bool ceil_mode) {
-  if (!is_poolable(call, self, windows.rank)) return call.decline();
+  if (!has_planes(call, self, windows.rank)) return call.decline();
   call.outputs.set_by<Meta>(self, windows.kernel_size, windows.stride, windows.padding, ceil_mode,
                             windows.count_include_pad, windows.divisor_override);
   run_pool(call, PoolDirection::kForward, windows, self);
@@ -121,7 +115,7 @@ void sliding(Call& call, const Tensor& self, const Windows& windows, bool ceil_m
 template <class Meta>
 void sliding_backward(Call& call, const Tensor& grad_output, const Tensor& self,
                       const Windows& windows, bool ceil_mode) {
-  if (!is_poolable(call, self, windows.rank)) return call.decline();
+  if (!has_planes(call, self, windows.rank)) return call.decline();
   call.outputs.set_by<Meta>(grad_output, self, windows.kernel_size, windows.stride, windows.padding,
                             ceil_mode, windows.count_include_pad, windows.divisor_override);
   check_gradient(call, grad_output, self, windows.rank);
@@ -144,7 +138,7 @@ void set_adaptive_output(Call& call, const Tensor& self, at::IntArrayRef sizes,
 
 void adaptive(Call& call, const Tensor& self, c10::SymIntArrayRef output_size, int rank) {
   const at::IntArrayRef pooled = C10_AS_INTARRAYREF_SLOW(output_size);
-  if (!is_poolable(call, self, rank) || std::ssize(pooled) != rank ||
+  if (!has_planes(call, self, rank) || std::ssize(pooled) != rank ||
       *std::min_element(pooled.begin(), pooled.end()) <= 0) {
     return call.decline();
   }
@@ -155,7 +149,7 @@ void adaptive(Call& call, const Tensor& self, c10::SymIntArrayRef output_size, i
 }
 
 void adaptive_backward(Call& call, const Tensor& grad_output, const Tensor& self, int rank) {
-  if (!is_poolable(call, self, rank) || !is_poolable(call, grad_output, rank) ||
+  if (!has_planes(call, self, rank) || !has_planes(call, grad_output, rank) ||
       grad_output.dim() != self.dim()) {
     return call.decline();
   }
@@ -235,7 +229,7 @@ void mean(Call& call, const Tensor& self, at::OptionalIntArrayRef dim, bool keep
   const int rank = dim.has_value() ? static_cast<int>(dim->size()) : 0;
   const at::ScalarType result = dtype.value_or(
       call.outputs.form() == Form::kOut ? call.outputs[0].scalar_type() : self.scalar_type());
-  if ((rank != 2 && rank != 3) || !is_poolable(call, self, rank) || !are_trailing(*dim, self) ||
+  if ((rank != 2 && rank != 3) || !has_planes(call, self, rank) || !are_trailing(*dim, self) ||
       result != self.scalar_type()) {
     return call.decline();
   }

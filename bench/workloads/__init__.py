@@ -4,8 +4,11 @@ from bench.workloads import (
     graphs,
     indexing,
     language,
+    losses,
+    max_pools,
     pooling,
     recommendation,
+    resampling,
     segments,
     sizes,
     small,
@@ -15,6 +18,7 @@ from bench.workloads import (
 
 _FAMILIES = [
     *(module.workload for module in (indexing, stacking, pooling, segments)),
+    *(module.workload for module in (resampling, max_pools, losses)),
     *(module.everyday for module in (language, recommendation, graphs, vision, small)),
     small.workload,
     sizes.workload,

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bench.inputs import bytes_hit, bytes_of
+from bench.inputs import bytes_hit, bytes_of, data
+from bench.shape import Shape
 from bench.workload import Problem
 
 aten = torch.ops.aten
@@ -60,6 +61,29 @@ def joined(join: Callable[..., Tensor], parts: Sequence[Tensor], dim: int) -> Pr
     return Problem(lambda *parts: join(parts, dim), parts, bytes_of(*parts, result))
 
 
-def pooled(pool: Callable[..., Tensor], x: Tensor, *arguments: int) -> Problem:
+def pooled(pool: Callable[..., Tensor], x: Tensor, *arguments: object) -> Problem:
     result = pool(x.to("meta"), *arguments)
     return Problem(lambda x: pool(x, *arguments), [x], bytes_of(x, result))
+
+
+def images(
+    s: Shape,
+    batch: int,
+    channels: int,
+    *sides: int,
+    dtype: torch.dtype = torch.float32,
+    layout: torch.memory_format = torch.contiguous_format,
+) -> Tensor:
+    sizes = max(s.count(batch), 1), s.width(channels), *map(s.side, sides)
+    return data(*sizes, dtype=s.dtype(dtype), layout=layout)
+
+
+def stepped(op: Callable[[Tensor], Tensor], x: Tensor) -> Problem:
+    """Forward and backward. The gradient arrives in the layout of the result."""
+
+    def call(x: Tensor, grad: Tensor) -> Tensor:
+        leaf = x.detach().requires_grad_()
+        return torch.autograd.grad(op(leaf), leaf, grad)[0]
+
+    grad = torch.randn_like(op(x.to("meta")), device=x.device)
+    return Problem(call, [x, grad], 2 * bytes_of(x, grad))

@@ -7,21 +7,9 @@ from torch import Tensor, bfloat16, channels_last, contiguous_format, float32
 from bench.inputs import bytes_of, data
 from bench.shape import Shape
 from bench.workload import Family, Problem
-from bench.workloads.kinds import aten, pooled
+from bench.workloads.kinds import aten, images, pooled
 
 workload = Family("pooling", is_swept=True)
-
-
-def images(
-    s: Shape,
-    batch: int,
-    channels: int,
-    *sides: int,
-    dtype: torch.dtype = float32,
-    layout: torch.memory_format = contiguous_format,
-) -> Tensor:
-    sizes = s.count(batch), s.width(channels), *map(s.side, sides)
-    return data(*sizes, dtype=s.dtype(dtype), layout=layout)
 
 
 def gradient(x: Tensor, window: tuple[int, int, int], layout: torch.memory_format) -> Problem:

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/common/integers.h"
 
@@ -56,5 +57,22 @@ class FastDivisor {
   uint32_t multiplier_ = 1;
   uint32_t shift_ = 0;
 };
+
+// `dividend` is not negative.
+template <class Index>
+SUREFOOT_HOST_DEVICE Index quotient(Index dividend, const FastDivisor& divisor) {
+  // A 64-bit division is a subroutine, and the divisor of most intervals is 1.
+  if (sizeof(Index) == 8 && divisor.value() == 1) return dividend;
+  return static_cast<Index>(divisor.divide(static_cast<std::make_unsigned_t<Index>>(dividend)));
+}
+
+// Removes the lowest digit of a mixed-radix number, and returns it.
+template <class Index>
+SUREFOOT_HOST_DEVICE Index take_digit(Index& number, const FastDivisor& radix) {
+  const Index rest = quotient(number, radix);
+  const Index digit = number - rest * Index(radix.value());
+  number = rest;
+  return digit;
+}
 
 }  // namespace surefoot::kernels

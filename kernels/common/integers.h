@@ -29,6 +29,15 @@ SUREFOOT_HOST_DEVICE constexpr T round_up(T value, T step) {
   return ceil_div(value, step) * step;
 }
 
+template <class Index>
+struct Interval {
+  Index begin;
+  Index end;  // at or before `begin` if the interval is empty
+
+  SUREFOOT_HOST_DEVICE Index size() const { return end - begin; }
+  SUREFOOT_HOST_DEVICE bool holds(Index i) const { return i >= begin && i < end; }
+};
+
 // `value` is at least 1.
 constexpr int log2_floor(int64_t value) { return std::bit_width(static_cast<uint64_t>(value)) - 1; }
 

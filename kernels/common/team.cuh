@@ -21,8 +21,8 @@ struct TeamSeat {
 };
 
 // Leaves in a team's first member the `add` of all members' states, always in the same order. Every
-// thread of the block arrives.
-template <class State>
+// thread of the block arrives. `shape` has at most kGroupBits.
+template <int kGroupBits = kMaxGroupBits, class State>
 __device__ __forceinline__ void sum_over_team(State& state, TeamShape shape) {
   constexpr int kWords = sizeof(State) / sizeof(uint32_t);
   const int team_threads = 1 << shape.bits();
@@ -43,7 +43,7 @@ __device__ __forceinline__ void sum_over_team(State& state, TeamShape shape) {
   }
   if (team_threads <= kWarpSize) return;
 
-  __shared__ uint32_t of_warps[kWords][kTeamThreads / kWarpSize][1 << kMaxGroupBits];
+  __shared__ uint32_t of_warps[kWords][kTeamThreads / kWarpSize][1 << kGroupBits];
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned lane = threadIdx.x % kWarpSize;
   if (lane >> shape.group_bits == 0) {

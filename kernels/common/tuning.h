@@ -73,6 +73,22 @@ struct Tuning {
   // Rows this long take one to a step, so that a thread's loads share their sectors. Unmeasured.
   int64_t stack_long_row_bytes = 1024;
 
+  // Upsampling and max pools. A thread takes up to this many rows, which spreads its set-up, while
+  // that leaves this many warps. With fewer, a team shares each box. Estimated.
+  int64_t plane_strip_rows = 16;
+  int64_t plane_min_warps_per_multiprocessor = 12;
+  int64_t plane_min_taps_per_member = 8;
+  // A team also shares a box if its lanes would otherwise read more elements apart. Estimated.
+  int64_t plane_max_lane_distance = 4;
+
+  // A shorter row of logits is mostly ragged ends, so it is read by elements. Counted.
+  int64_t loss_min_row_words = 8;
+  // Once the device is full, the loss takes another block for each this many bytes. Every block
+  // costs an atomic on one address. Estimated.
+  int64_t loss_block_bytes = 128 << 10;
+  // The most parts of rows that the last block joins. Estimated.
+  int64_t loss_max_joined_parts = 2048;
+
   // Rows in a strip whose neighbours share source rows, and in one that only spreads a thread's
   // set-up. Longer strips do less work in all, but have fewer threads to hide latency. Counted.
   int64_t pool_overlapping_strip_rows = 16;

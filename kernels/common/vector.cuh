@@ -14,14 +14,21 @@ struct alignas(kVectorSize == 1 ? sizeof(Accumulator<T>) : kMaxWordBytes) Sums {
 
   Value elements[kVectorSize];
 
+  __device__ __forceinline__ static Sums of(const Pack<T, kVectorSize>& pack) {
+    Sums sums;
+#pragma unroll
+    for (int i = 0; i < kVectorSize; ++i) sums.elements[i] = static_cast<Value>(pack[i]);
+    return sums;
+  }
+
   __device__ __forceinline__ void add(const Pack<T, kVectorSize>& pack, Value weight = 1) {
 #pragma unroll
     for (int i = 0; i < kVectorSize; ++i) elements[i] += static_cast<Value>(pack[i]) * weight;
   }
 
-  __device__ __forceinline__ void add(const Sums& other) {
+  __device__ __forceinline__ void add(const Sums& other, Value weight = 1) {
 #pragma unroll
-    for (int i = 0; i < kVectorSize; ++i) elements[i] += other.elements[i];
+    for (int i = 0; i < kVectorSize; ++i) elements[i] += other.elements[i] * weight;
   }
 
   // Half types take an approximate one, as their final rounding hides its error.

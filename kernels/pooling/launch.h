@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/pooling/max_plan.h"
 #include "kernels/pooling/window_plan.h"
 
 namespace surefoot::kernels::pooling {
@@ -11,5 +12,9 @@ cudaError_t launch(const WindowWalkPlan& plan, cudaStream_t stream);
 cudaError_t launch(const SharedStripPlan& plan, cudaStream_t stream);
 cudaError_t launch(const TeamPlan& plan, cudaStream_t stream);
 cudaError_t launch(const RowMeanPlan& plan, cudaStream_t stream);
+
+cudaError_t launch(const MaxPoolPlan& plan, cudaStream_t stream);
+cudaError_t launch(const MaxGradientPlan& plan, KernelCheck check, cudaStream_t stream);
+cudaError_t launch(const StrayPlan& plan, FaultSlot slot, KernelCheck check, cudaStream_t stream);
 
 }  // namespace surefoot::kernels::pooling

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "kernels/common/fast_divisor.h"
 #include "kernels/common/integers.h"
@@ -15,31 +14,6 @@
 namespace surefoot::kernels::pooling {
 
 enum class PoolDirection { kForward, kBackward };
-
-// `dividend` is not negative.
-template <class Index>
-SUREFOOT_HOST_DEVICE Index quotient(Index dividend, const FastDivisor& divisor) {
-  // A 64-bit division is a subroutine, and the divisor of most intervals is 1.
-  if (sizeof(Index) == 8 && divisor.value() == 1) return dividend;
-  return static_cast<Index>(divisor.divide(static_cast<std::make_unsigned_t<Index>>(dividend)));
-}
-
-// Removes the lowest digit of a mixed-radix number, and returns it.
-template <class Index>
-SUREFOOT_HOST_DEVICE Index take_digit(Index& number, const FastDivisor& radix) {
-  const Index rest = quotient(number, radix);
-  const Index digit = number - rest * Index(radix.value());
-  number = rest;
-  return digit;
-}
-
-template <class Index>
-struct Interval {
-  Index begin;
-  Index end;  // at or before `begin` if the interval is empty
-
-  SUREFOOT_HOST_DEVICE Index size() const { return end - begin; }
-};
 
 // Interval i is [(i * step + first) / divisor, (i * step + last) / divisor), cut to [0, limit).
 struct Intervals {

@@ -6,10 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <type_traits>
 
 #include "kernels/common/alignment.h"
 #include "kernels/common/dtype.h"
+#include "kernels/common/real.h"
 #include "kernels/common/tuning.h"
 #include "kernels/pooling/window_axis.h"
 
@@ -53,22 +53,6 @@ struct PlaneAxis {
   int64_t last = 0;
   int64_t source_stride_bytes = 0;
   int64_t target_stride_bytes = 0;
-};
-
-// A number in both accumulator types, since most GPUs are slow to convert a double.
-class Real {
- public:
-  Real() = default;
-  explicit Real(double value) : wide_(value), narrow_(static_cast<float>(value)) {}
-
-  template <class Value>
-  SUREFOOT_HOST_DEVICE Value as() const {
-    return std::is_same_v<Value, float> ? Value(narrow_) : Value(wide_);
-  }
-
- private:
-  double wide_ = 1;
-  float narrow_ = 1;
 };
 
 struct WindowLayout {

@@ -3,6 +3,7 @@
 
 #include <math_constants.h>
 
+#include "kernels/common/last_block.cuh"
 #include "kernels/preconditions/launch.h"
 #include "kernels/preconditions/values.cuh"
 
@@ -86,15 +87,6 @@ __device__ __forceinline__ double sum_of_team(double sum, int team_lanes) {
     sum += __shfl_xor_sync(kWholeWarp, sum, distance);
   }
   return sum;
-}
-
-// If it is, every block's stores are visible to it. The ballot wraps back to 0.
-__device__ __forceinline__ bool is_last_block(uint32_t* ballot) {
-  __threadfence();
-  __syncthreads();
-  const bool is_last = threadIdx.x == 0 && atomicInc(ballot, gridDim.x - 1) == gridDim.x - 1;
-  __threadfence();
-  return __syncthreads_or(is_last) != 0;
 }
 
 // Calls `visit(item, member, is_real)` for each item of a team, among `threads` that count from

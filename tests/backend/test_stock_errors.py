@@ -11,9 +11,10 @@ NAMES = [
     *("cat", "dstack", "hstack", "vstack", "_chunk_cat", "item", "mean", "multinomial"),
     *(
         f"nn.functional.{pool}{rank}d"
-        for pool in ("avg_pool", "adaptive_avg_pool", "max_unpool")
+        for pool in ("avg_pool", "adaptive_avg_pool", "max_pool", "adaptive_max_pool", "max_unpool")
         for rank in (1, 2, 3)
     ),
+    *("nn.functional.cross_entropy", "nn.functional.interpolate"),
     *("nn.functional.multi_margin_loss", "nn.functional.multilabel_margin_loss"),
 ]
 OPS = [op for op in op_infos(*NAMES) if op.error_inputs_func]

@@ -49,6 +49,8 @@ class Row:
     has_cpu_kernel: bool = False
     # Whether a stock kernel may run beside ours, such as a copy that makes an index contiguous.
     uses_stock_kernels: bool = False
+    # Of the usual number of cases, for a row whose kernel several others share.
+    share: float = 1
 
     def is_ours_only(self):
         return self.route is Route.OURS and not self.uses_stock_kernels

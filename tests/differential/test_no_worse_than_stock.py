@@ -13,7 +13,7 @@ from support import assert_cuda_works
 pytestmark = pytest.mark.filterwarnings("ignore:.*(in beta|deprecated|was resized|prototype)")
 
 # These only look for a fault, or move an index, on the way to stock.
-UNTOUCHED = {"copy", "item", "cross_entropy"}
+UNTOUCHED = {"copy", "item"}
 
 
 def calls_of(name, device, count):
@@ -40,7 +40,7 @@ def is_only_a_shape(op, position):
     name = op._schema.name
     if name == "aten::_gather_sparse_backward":
         return position == 0
-    return position == 1 and name.endswith("_backward") and ("avg_pool" in name or "nll" in name)
+    return position == 1 and name.endswith("_backward") and ("_pool" in name or "nll" in name)
 
 
 @pytest.mark.parametrize("device", ["cuda", "cpu"])

@@ -50,7 +50,7 @@ def is_beyond_stock(name, error):
 
 def is_mean(name, kernel):
     """A move turns stock's mean of only bad labels from NaN to 0."""
-    return name in ("nll_loss", "nll_loss2d") and "move_" in kernel
+    return name.startswith(("nll_loss", "cross_entropy")) and "move_" in kernel
 
 
 def mirrors():

@@ -1,5 +1,6 @@
 """Random calls of every op that Surefoot registers, against the CPU in float64."""
 
+import math
 import os
 import re
 import subprocess
@@ -36,7 +37,8 @@ def rows(*routes):
 
 def run_cases(request, name, default_count, run):
     first = request.config.getoption("seed")
-    for seed in range(first, first + (request.config.getoption("cases") or default_count)):
+    count = math.ceil((request.config.getoption("cases") or default_count) * ROWS[name].share)
+    for seed in range(first, first + count):
         case = Case(name, ROWS[name], seed)
         try:
             run(case)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch.testing._internal.common_methods_invocations import op_db
 
 import surefoot
-from layouts import FLOATING_DTYPES
+from layouts import FLOATING_DTYPES, IMAGE_LAYOUTS
 from support import at_offset, served
 from surefoot._torch_internals import TORCH_VERSION
 from surefoot_simulator import active, counting, shuffled
@@ -20,21 +20,6 @@ ALL_DTYPES = pytest.mark.parametrize("dtype", FLOATING_DTYPES, ids=str)
 SLIDING = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
 ADAPTIVE = {1: F.adaptive_avg_pool1d, 2: F.adaptive_avg_pool2d, 3: F.adaptive_avg_pool3d}
 
-
-def channels_last(x):
-    return x.movedim(1, -1).contiguous().movedim(-1, 1)
-
-
-def every_other(x):
-    return torch.stack([x, x], -1)[..., 0]
-
-
-LAYOUTS = {
-    "contiguous": torch.Tensor.contiguous,
-    "channels_last": channels_last,
-    "channels_last_slice": lambda x: channels_last(torch.cat([x, x], 1))[:, : x.shape[1]],
-    "every_other": every_other,
-}
 
 
 def assert_rounded_once(actual, exact):
@@ -150,13 +135,13 @@ LARGE = {
 def test_large_inputs(case, layout, dtype, offset, tuning):
     shape, pool = LARGE[case]
     with shuffled(seed=1), tuned(**tuning):
-        check_pool(pool, LAYOUTS[layout](torch.randn(shape).to(dtype)), offset)
+        check_pool(pool, IMAGE_LAYOUTS[layout](torch.randn(shape).to(dtype)), offset)
 
 
 @pytest.mark.skipif(not active(), reason="counts the simulator's instructions")
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
 def test_the_work_grows_with_a_windows_side_and_not_its_area(layout, enabled):
-    x, work = LAYOUTS[layout](torch.randn(1, 16, 128, 128)).cuda(), []
+    x, work = IMAGE_LAYOUTS[layout](torch.randn(1, 16, 128, 128)).cuda(), []
     for side in 15, 63:
         with served("aten::avg_pool2d"), counting() as report:
             sliding(side, 1, side // 2)(x)
@@ -167,7 +152,7 @@ def test_the_work_grows_with_a_windows_side_and_not_its_area(layout, enabled):
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
 def test_adaptive_bounds_past_32_bits(layout):
     """Position times length overflows an int, and the two lengths have no common factor."""
-    check_pool(adaptive(46351), LAYOUTS[layout](torch.randn(1, 4, 50021)))
+    check_pool(adaptive(46351), IMAGE_LAYOUTS[layout](torch.randn(1, 4, 50021)))
 
 
 @ALL_DTYPES
@@ -180,7 +165,7 @@ def test_mean_of_ones_is_exactly_one(pool, dtype):
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
 def test_infinities_stay_in_their_windows(layout):
-    x = LAYOUTS[layout](torch.randn(2, 64, 40, 40))
+    x = IMAGE_LAYOUTS[layout](torch.randn(2, 64, 40, 40))
     x[:, :, 0, 0], x[:, :, 17, 39], x[:, :, 30, 5] = torch.inf, torch.nan, -torch.inf
     actual = assert_served_once(lambda: F.avg_pool2d(x.cuda(), 3, 1, 1))
     torch.testing.assert_close(actual.cpu(), F.avg_pool2d(x, 3, 1, 1), equal_nan=True)
@@ -190,7 +175,7 @@ def test_infinities_stay_in_their_windows(layout):
 @pytest.mark.parametrize("pool", [sliding(2), adaptive(3), adaptive(1)])
 @pytest.mark.parametrize("shape", [(2, 8, 6), (2, 8, 6, 6), (2, 1, 6, 6), (2, 8, 4, 6, 6)], ids=str)
 def test_strides_are_stocks(shape, pool, layout):
-    x = at_offset(LAYOUTS[layout](torch.randn(shape)), 0).requires_grad_()
+    x = at_offset(IMAGE_LAYOUTS[layout](torch.randn(shape)), 0).requires_grad_()
 
     def strides():
         y = pool(x)
@@ -224,7 +209,7 @@ def test_out_argument(call, layout):
     op, *arguments = call
     name = op._schema.arguments[-1].name
     expected = op(*arguments, **{name: torch.empty(0)})
-    blank = torch.empty(0) if layout == "empty" else LAYOUTS[layout](torch.zeros_like(expected))
+    blank = torch.empty(0) if layout == "empty" else IMAGE_LAYOUTS[layout](torch.zeros_like(expected))
     out = at_offset(blank, 1)
     on_cuda = [value.cuda() if torch.is_tensor(value) else value for value in arguments]
 

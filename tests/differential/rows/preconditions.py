@@ -388,10 +388,3 @@ def loss_of_any_rank(draw):
     x = draw.data(small_shape(draw, draw.randint(2, 5)), draw.dtype(DTYPES), finite=True)
     labels = draw.index([x.size(0), *x.shape[2:]], x.size(1), torch.int64)
     return x, labels, None, draw.randrange(3), -100
-
-
-@row(aten.cross_entropy_loss.default, **ignoring(aten.cross_entropy_loss))
-def cross_entropy(draw):
-    x = draw.data(small_shape(draw, 2), draw.dtype(DTYPES), finite=True)
-    labels = draw.index(x.shape[:1], x.size(1), torch.int64)
-    return x, labels, None, draw.randrange(3), -100, draw.choice([0, 0.1])

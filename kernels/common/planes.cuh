@@ -7,6 +7,15 @@
 
 namespace surefoot::kernels {
 
+// How many of a batch's columns, which are `step` apart, lie within `distance`.
+template <int kBatch, class Index>
+__device__ __forceinline__ int columns_within(Index distance, Index step) {
+  int count = 1;
+#pragma unroll
+  for (int i = 1; i < kBatch; ++i) count += i * step < distance;
+  return count;
+}
+
 // Where one pixel of a vector of planes lies.
 template <class Element, int kSize, bool kIsAdjacent>
 struct Pixel {
@@ -27,6 +36,16 @@ struct Pixel {
       for (int i = 0; i < kWordSize; ++i) elements[first + i] = word[i];
     }
     return elements;
+  }
+
+  // Up to a batch of pixels, `step_bytes` apart. Their loads are all in flight together.
+  template <int kBatch>
+  __device__ __forceinline__ void load(Elements (&batch)[kBatch], int count,
+                                       int64_t step_bytes) const {
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (i == 0 || i < count) batch[i] = moved(i * step_bytes).load();
+    }
   }
 
   __device__ __forceinline__ void store(const Elements& elements) const {
@@ -56,8 +75,12 @@ struct Strip {
   static constexpr int kSize = kIsAdjacent                       ? kMaxWordBytes / sizeof(T)
                                : kVector == PlaneVector::kSpread ? kSpreadPlanes
                                                                  : 1;
-  // Of the blocks that a multiprocessor must hold.
-  static constexpr int kMinBlocks = sizeof(T) == 8 || sizeof(Index) == 8 || kSize == 8 ? 2 : 3;
+
+  // For __launch_bounds__, from the blocks that fit a multiprocessor with four floats to a vector.
+  static constexpr int min_blocks(int usual) {
+    if (sizeof(T) == 8) return 1;
+    return kSize == kSpreadPlanes ? resident_blocks(usual, 2) : 2;
+  }
 
   __device__ __forceinline__ explicit Strip(const PlaneWalk& walk)
       : element_step(walk.element_step) {

@@ -43,6 +43,8 @@ enum class PlaneVector : uint8_t {
 };
 
 inline constexpr int kSpreadPlanes = 4;
+// The pixels of a row that a thread loads at once. It covers the usual windows.
+inline constexpr int kColumnBatch = 5;
 // No position in a 32-bit walk passes this, so a loop may step beyond it.
 inline constexpr int64_t kMaxNarrowPosition = int64_t{1} << 30;
 

@@ -14,7 +14,7 @@ __device__ __forceinline__ Index narrowed(int64_t index) {
 }
 
 template <class Own>
-__global__ void __launch_bounds__(kTeamThreads, Own::kMinBlocks)
+__global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(3))
     max_pool_gradient(const __grid_constant__ MaxGradientPlan plan, KernelCheck check) {
   using Index = Own::Index;
   using Values = Sums<typename Own::Element, Own::kSize>;

@@ -14,7 +14,7 @@ bool needs_64_bits(const MaxAxis& axis) {
   };
   return std::max({farthest(axis.windows, axis.covering.limit),
                    farthest(axis.covering, axis.windows.limit),
-                   axis.dilation.value() * kTeamThreads}) >= kMaxNarrowPosition;
+                   axis.dilation.value() * kTeamThreads * kColumnBatch}) >= kMaxNarrowPosition;
 }
 
 bool has_one_window(const MaxAxis& axis) {
@@ -49,7 +49,7 @@ MaxPoolPlan plan_max_pool(PlaneOperands operands, MaxAxes axes, const DeviceLimi
   join_rows(operands, axes);
   PlaneDemands demands{
       .is_wide = std::ranges::any_of(axes, needs_64_bits),
-      .shares_rows = axes[kHeight].dilation.value() == 1 && axes[kHeight].windows.overlap() > 0};
+      .shares_rows = axes[kHeight].dilation.value() == 1 && 2 * axes[kHeight].windows.overlap() >= axes[kHeight].windows.longest()};
   for (const PlaneDim d : {kDepth, kHeight, kWidth}) {
     demands.box[d] = ceil_div(axes[d].windows.longest(), axes[d].dilation.value());
   }

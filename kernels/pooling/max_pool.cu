@@ -57,12 +57,12 @@ struct Maxima {
   Index indices[Own::kSize];
 };
 
-template <class Own, bool kHasIndices>
-__global__ void __launch_bounds__(kTeamThreads, Own::kMinBlocks)
+template <class Own, bool kHasIndices, int kSharedRows>
+__global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(kSharedRows > 1 ? 2 : 3))
     max_pool(const __grid_constant__ MaxPoolPlan plan) {
   using Index = Own::Index;
   using Best = Maxima<Own>;
-  constexpr int kSharedRows = kHasIndices || Own::kSize > kSpreadPlanes ? 2 : 4;
+  constexpr int kBatch = kSharedRows > 1 ? kColumnBatch : 3;
   const Own strip(plan);
   const auto& [depth, height, width] = plan.axes;
   const Extents& steps = plan.source.step_bytes;
@@ -78,14 +78,14 @@ __global__ void __launch_bounds__(kTeamThreads, Own::kMinBlocks)
   const Index column_step = strip.column_members * Index(width.dilation.value());
   const Index row_step = strip.row_members * Index(height.dilation.value());
   if (first_column >= columns.end) slices.end = 0;
+  const int first_count = columns_within<kBatch>(columns.end - first_column, column_step);
   const auto corner = strip.at(plan.source, 0, 0, first_column);
 
   auto target = strip.own(plan.target);
   auto indices = strip.template own<int64_t>(plan.indices);
-  const int rows_at_once = plan.shares_rows ? kSharedRows : 1;
 #pragma unroll 1
-  for (Index row = strip.row; row < strip.row_end; row += rows_at_once) {
-    const int count = static_cast<int>(min(Index(rows_at_once), strip.row_end - row));
+  for (Index row = strip.row; row < strip.row_end; row += kSharedRows) {
+    const int count = static_cast<int>(min(Index(kSharedRows), strip.row_end - row));
     Interval<Index> rows[kSharedRows] = {};
     Best best[kSharedRows];
     Index end = 0;
@@ -103,11 +103,22 @@ __global__ void __launch_bounds__(kTeamThreads, Own::kMinBlocks)
            y += row_step) {
         auto pixel = corner.moved(z * steps[kDepth] + y * steps[kHeight]);
         const Index start = index_of(z, y, 0);
-        Best line = Best::all_at(Best::Values::of(pixel.load()), start + first_column);
-#pragma unroll 2
-        for (Index x = first_column + column_step; x < columns.end; x += column_step) {
-          pixel.address += column_step * steps[kWidth];
-          line.append(Best::all_at(Best::Values::of(pixel.load()), start + x));
+        Pack<typename Own::Element, Own::kSize> batch[kBatch];
+        pixel.load(batch, first_count, column_step * steps[kWidth]);
+        const auto at = [&](int i, Index x) {
+          return Best::all_at(Best::Values::of(batch[i]), start + x + i * column_step);
+        };
+        Best line = at(0, first_column);
+#pragma unroll
+        for (int i = 1; i < kBatch && i < first_count; ++i) line.append(at(i, first_column));
+#pragma unroll 1
+        for (Index x = first_column + kBatch * column_step; x < columns.end;
+             x += kBatch * column_step) {
+          const int more = columns_within<kBatch>(columns.end - x, column_step);
+          pixel.address += kBatch * column_step * steps[kWidth];
+          pixel.load(batch, more, column_step * steps[kWidth]);
+#pragma unroll
+          for (int i = 0; i < kBatch && i < more; ++i) line.append(at(i, x));
         }
 #pragma unroll
         for (int r = 0; r < kSharedRows && r < count; ++r) {
@@ -115,7 +126,7 @@ __global__ void __launch_bounds__(kTeamThreads, Own::kMinBlocks)
         }
       }
     }
-    if (plan.team.member_bits > 0) {
+    if (kSharedRows == 1 && plan.team.member_bits > 0) {
       if constexpr (!kHasIndices) best[0] = Best::all_at(best[0].values, 0);
       sum_over_team(best[0], plan.team);
     }
@@ -140,7 +151,12 @@ __global__ void __launch_bounds__(kTeamThreads, Own::kMinBlocks)
 
 cudaError_t launch(const MaxPoolPlan& plan, cudaStream_t stream) {
   const auto choose = [&]<class Own>(std::type_identity<Own>) {
-    return plan.indices.data != nullptr ? max_pool<Own, true> : max_pool<Own, false>;
+    const bool has_indices = plan.indices.data != nullptr;
+    if constexpr (Own::kSize == kSpreadPlanes && sizeof(typename Own::Element) < sizeof(double)) {
+      // Indices double the registers that a maximum takes.
+      if (plan.shares_rows) return has_indices ? max_pool<Own, true, 2> : max_pool<Own, false, 4>;
+    }
+    return has_indices ? max_pool<Own, true, 1> : max_pool<Own, false, 1>;
   };
   return launch_walk(choose, stream, plan);
 }

@@ -102,7 +102,7 @@ class Weigher {
 };
 
 template <class Own>
-__global__ void __launch_bounds__(kTeamThreads, Own::kMinBlocks)
+__global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(3))
     gather_gradient(const __grid_constant__ GradientPlan plan) {
   using Index = Own::Index;
   using Values = Sums<typename Own::Element, Own::kSize>;
@@ -114,41 +114,41 @@ __global__ void __launch_bounds__(kTeamThreads, Own::kMinBlocks)
   Interval<Index> columns = readers<Acc>(width, strip.x, strip.x);
   columns.begin += strip.column_member;
   const Weigher<Acc, Index> across(width, strip.x);
-  const auto corner = strip.at(plan.source, 0, 0, columns.begin);
-
-  const auto sum_of_line = [&](auto pixel, auto weight_of) {
-    Values line{};
-#pragma unroll 2
-    for (Index x = columns.begin; x < columns.end; x += strip.column_members) {
-      line.add(pixel.load(), weight_of(x));
-      pixel.address += strip.column_members * steps[kWidth];
-    }
-    return line;
-  };
+  const Index column_step = strip.column_members;
 
   auto target = strip.own(plan.target);
 #pragma unroll 1
   for (Index row = strip.row; row < strip.row_end; row += kSharedRows) {
     const Index last = min(row + kSharedRows, strip.row_end) - 1;
     const Interval<Index> rows = readers<Acc>(height, row, last);
+    const Index top = rows.begin + strip.row_member;
+    const Weigher<Acc, Index> down[kSharedRows] = {{height, row}, {height, row + 1}};
     Values sums[kSharedRows] = {};
 #pragma unroll 1
-    for (Index z = slices.begin; z < slices.end; ++z) {
-      const Acc through = depth.filter == Filter::kLinear
-                              ? Weigher<Acc, Index>(depth, strip.z).linear(z)
-                              : Acc(1);
-#pragma unroll 1
-      for (Index y = rows.begin + strip.row_member; y < rows.end; y += strip.row_members) {
-        const auto pixel = corner.moved(z * steps[kDepth] + y * steps[kHeight]);
-        const Values line = width.filter <= Filter::kNearest
-                                ? sum_of_line(pixel, [](Index) { return Acc(1); })
-                            : width.filter == Filter::kLinear
-                                ? sum_of_line(pixel, [&](Index x) { return across.linear(x); })
-                                : sum_of_line(pixel, across);
+    for (Index x = columns.begin; x < columns.end; x += kColumnBatch * column_step) {
+      const int count = columns_within<kColumnBatch>(columns.end - x, column_step);
+      Acc weights[kColumnBatch];
 #pragma unroll
-        for (int r = 0; r < kSharedRows && row + r <= last; ++r) {
-          const Acc weight = through * Weigher<Acc, Index>(height, row + r)(y);
-          if (weight != 0) sums[r].add(line, weight);
+      for (int i = 0; i < kColumnBatch; ++i) {
+        if (i < count) weights[i] = across(x + i * column_step);
+      }
+#pragma unroll 1
+      for (Index z = slices.begin; z < slices.end; ++z) {
+        const Acc through =
+            depth.filter == Filter::kLinear ? Weigher<Acc, Index>(depth, strip.z).linear(z) : 1;
+        auto pixel = strip.at(plan.source, z, top, x);
+#pragma unroll 1
+        for (Index y = top; y < rows.end; y += strip.row_members) {
+          Pack<typename Own::Element, Own::kSize> batch[kColumnBatch];
+          pixel.load(batch, count, column_step * steps[kWidth]);
+          pixel.address += strip.row_members * steps[kHeight];
+          Values line{};
+#pragma unroll
+          for (int i = 0; i < kColumnBatch && i < count; ++i) line.add(batch[i], weights[i]);
+#pragma unroll
+          for (int r = 0; r < kSharedRows && row + r <= last; ++r) {
+            if (const Acc weight = through * down[r](y); weight != 0) sums[r].add(line, weight);
+          }
         }
       }
     }

@@ -95,7 +95,7 @@ __device__ __forceinline__ void interpolate(const UpsamplePlan& plan, const Own&
 }
 
 template <class Own>
-__global__ void __launch_bounds__(kTeamThreads, Own::kMinBlocks)
+__global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(4))
     upsample(const __grid_constant__ UpsamplePlan plan) {
   const Own strip(plan);
   if (!strip.exists) return;

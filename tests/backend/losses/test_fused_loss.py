@@ -34,7 +34,7 @@ def results(program, put):
 
 
 FUSED = "aten::cross_entropy_loss", "surefoot::cross_entropy_backward"
-DECOMPOSED = ("aten::nll_loss_forward",)
+DECOMPOSED = ("aten::nll_loss_forward|aten::gather",)  # vmap takes the second
 
 
 def assert_right(program, kernels=FUSED):

@@ -39,11 +39,11 @@ def test_opinfo_samples(op):
 
 
 LARGE = {
-    "stem": ((2, 16, 41, 37), partial(F.max_pool2d, kernel_size=3, stride=2, padding=1)),
-    "same_5": ((2, 13, 21, 19), partial(F.max_pool2d, kernel_size=5, stride=1, padding=2)),
-    "gaps": ((2, 16, 37, 41), partial(F.max_pool2d, kernel_size=2, stride=3, ceil_mode=True)),
-    "dilated": ((1, 8, 40, 41), partial(F.max_pool2d, kernel_size=3, stride=2, padding=1, dilation=(4, 3))),
-    "volume": ((1, 8, 6, 17, 18), partial(F.max_pool3d, kernel_size=3, stride=(2, 1, 2), padding=1)),
+    "stem": ((6, 32, 41, 37), partial(F.max_pool2d, kernel_size=3, stride=2, padding=1)),
+    "same_5": ((9, 21, 21, 19), partial(F.max_pool2d, kernel_size=5, stride=1, padding=2)),
+    "gaps": ((9, 48, 37, 41), partial(F.max_pool2d, kernel_size=2, stride=3, ceil_mode=True)),
+    "dilated": ((6, 40, 40, 41), partial(F.max_pool2d, kernel_size=3, stride=2, padding=1, dilation=(4, 3))),
+    "volume": ((3, 24, 6, 17, 18), partial(F.max_pool3d, kernel_size=3, stride=(2, 1, 2), padding=1)),
     "points": ((3, 24, 1201), partial(F.adaptive_max_pool1d, output_size=1)),
     "global": ((2, 9, 5, 9, 11), partial(F.adaptive_max_pool3d, output_size=1)),
     "enlarging": ((1, 8, 3, 2), partial(F.adaptive_max_pool2d, output_size=(40, 29))),
@@ -51,7 +51,7 @@ LARGE = {
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
-@pytest.mark.parametrize("warps", [0, 16], ids=["strips", "teams"])
+@pytest.mark.parametrize("warps", [1, 16], ids=["strips", "teams"])
 @pytest.mark.parametrize("case", LARGE)
 def test_ties_and_nans_go_where_the_cpus_do(case, warps, layout):
     shape, pool = LARGE[case]

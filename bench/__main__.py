@@ -14,13 +14,14 @@ from bench import sides
 from bench.host import host_jobs
 from bench.loaders import loader_jobs
 from bench.measure import measure
-from bench.models import FULL_SCALE, MODELS, measure_model
 from bench.published import POINTS, Point
-from bench.records import Figures, Record
+from bench.records import Figures, Record, read_records
+from bench.steps.jobs import FULL_SCALE, measure_step
+from bench.steps.models import MODELS
 from bench.workloads import WORKLOADS
 
 EPILOG = """--docs runs everything and refreshes the docs. --from DIR reports on what `./dev gpu`
-left in DIR, with the time model's error."""
+left in DIR, with the time model's error. -v also lists each step's costliest calls."""
 
 Job = tuple[str, str, Callable[[Record], None]]  # a family, a name, and what fills in its record
 
@@ -72,6 +73,11 @@ def parse() -> argparse.Namespace:
         metavar="FIELD[=N]",
         help="also run with a threshold at N, or at a quarter and four times; FIELD may be `all`",
     )
+    add(
+        "--keep",
+        action="store_true",
+        help="keep the earlier runs' figures; with no filter, run only what has none",
+    )
     add("--records", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_args()
     options.timed |= not surefoot_simulator.active()
@@ -86,38 +92,44 @@ def replay(point: Point, record: Record) -> None:
 def jobs(options: argparse.Namespace) -> Iterator[Job]:
     """In order of worth, for a run that is cut off."""
     chosen = [*options.sides, *options.tune]
-    named = [side for side in chosen if side is not sides.CHECKED]
+    named = [side for side in chosen if side not in sides.ONLY_FOR_STEPS]
     swept = [side for side in named if side not in (sides.STRICT, sides.COMPILED)]
+    for name in MODELS:
+        yield "steps", name, functools.partial(measure_step, name, chosen, samples=options.samples)
     for workload in sorted(WORKLOADS, key=lambda workload: workload.variant > 0):
         run = functools.partial(measure, workload, swept if workload.variant else named)
         yield workload.family, workload.title, functools.partial(run, samples=options.samples)
-    for name in MODELS:
-        yield (
-            "models",
-            name,
-            functools.partial(measure_model, name, chosen, samples=options.samples),
-        )
     for point in [] if options.timed else POINTS:
         yield "published", point.name, functools.partial(replay, point)
     yield from host_jobs()
     yield from loader_jobs()
 
 
+def has_failed(record: Record) -> bool:
+    """A peer's failure is not ours, and nor is a step that is too large for the card."""
+    return any(
+        side not in (sides.COMPILED.name, sides.LIGER.name) and "OutOfMemory" not in message
+        for side, message in record.errors.items()
+    )
+
+
 def main() -> None:
     options = parse()
     method = "timed" if options.timed else "estimated"
     device = "simulator" if surefoot_simulator.active() else torch.cuda.get_device_name()
-    has_failed = False
+    kept = read_records(options.records) if options.keep and not options.filters else []
+    done = {(record.family, record.name) for record in kept if not has_failed(record)}
+    status = 0
     for family, name, run in jobs(options):
         title = f"{family}/{name}"
-        if options.filters and not all(each.search(title) for each in options.filters):
+        if (family, name) in done or not all(each.search(title) for each in options.filters):
             continue
         record = Record(family, name, options.scale, method, device, torch.__version__)
         run(record)
         record.append_to(options.records)
         print(title, *(f"\n  {side}: {text}" for side, text in record.errors.items()), flush=True)
-        has_failed |= bool(record.errors.keys() - {sides.COMPILED.name})
-    sys.exit(has_failed)
+        status |= has_failed(record)
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -72,13 +72,13 @@ def agrees(result: Tensor, reference: Tensor) -> bool:
 
 
 @functools.cache
-def _make_fault_slots() -> None:
+def make_fault_slots() -> None:
     """The first checked call of a process does, and no workload should pay for it."""
     with surefoot.guard():
         torch.zeros(1).cuda()[torch.zeros(1, dtype=torch.long).cuda()]
 
 
-def _requested_bytes(which: str) -> int:
+def requested_bytes(which: str) -> int:
     return int(torch.cuda.memory_stats()[f"requested_bytes.all.{which}"])
 
 
@@ -92,7 +92,7 @@ def _run_once(problem: Problem, side: Side, reference: Tensor) -> tuple[Figures,
     with side.active(), tally() as calls, surefoot_simulator.counting() as report:
         result = call(*inputs)
     figures = figures_of(report)
-    figures.scratch_bytes = _requested_bytes("peak") - _requested_bytes("current")
+    figures.scratch_bytes = requested_bytes("peak") - requested_bytes("current")
 
     if bool(calls) != bool(side.mode):
         raise WrongError("no Surefoot op ran" if side.mode else "Surefoot ran on a peer's side")
@@ -110,7 +110,7 @@ def _run_once(problem: Problem, side: Side, reference: Tensor) -> tuple[Figures,
 
 def measure(workload: Workload, sides: Sequence[Side], record: Record, samples: int) -> None:
     """A GPU makes its own inputs and references. On the simulator the CPU is much the faster."""
-    _make_fault_slots()
+    make_fault_slots()
     problem = workload.problem(record.scale, "cpu" if surefoot_simulator.active() else "cuda")
     record.inputs, record.floor_bytes = problem.description, problem.floor_bytes
     reference, works = reference_of(problem), {}

@@ -17,6 +17,10 @@ class Figures:
     device_microseconds: float = 0
     spread: float = 0  # the interquartile range of those, over their median
     wall_microseconds: float = 0
+    # The rest are only for a whole step.
+    peak_bytes: int = 0
+    served: dict[str, float] = field(default_factory=dict)  # microseconds, by op
+    costliest: list[tuple[str, int, float]] = field(default_factory=list)  # a call, how often, µs
 
 
 @dataclass
@@ -38,13 +42,14 @@ class Record:
 
 
 def read_records(file: Path) -> list[Record]:
-    """Runs of one workload are merged, and a side's last figures stand."""
+    """Runs of one workload are merged, and a side's last figures, or its last error, stand."""
     records: dict[tuple[object, ...], Record] = {}
     for line in file.read_text().split("\n")[:-1]:  # the last is empty, or was cut off
         fields = json.loads(line)
         fields["sides"] = {name: Figures(**side) for name, side in fields["sides"].items()}
         new = Record(**fields)
         record = records.setdefault((new.family, new.name, new.scale, new.method, new.device), new)
-        record.sides.update(new.sides)
-        record.errors.update(new.errors)
+        record.inputs, record.floor_bytes = new.inputs, new.floor_bytes
+        record.sides = {k: v for k, v in record.sides.items() if k not in new.errors} | new.sides
+        record.errors = {k: v for k, v in record.errors.items() if k not in new.sides} | new.errors
     return list(records.values())

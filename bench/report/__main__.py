@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bench.records import Record, read_records
-from bench.report import model_error, tables
+from bench.report import model_error, steps, tables
 from bench.report.chart import chart
 from bench.report.kernels import kernels
 from bench.report.markdown import table
@@ -29,11 +29,11 @@ def key_off(file: Path | None) -> Iterator[str]:
 
 def details(run: Run) -> list[str]:
     launched = [] if run.is_timed else kernels(run.records)
-    return [*tables.workloads(run), *tables.sweep(run), *launched]
+    return [*steps.served_ops(run), *tables.workloads(run), *tables.sweep(run), *launched]
 
 
 def overview(run: Run) -> list[str]:
-    return [*tables.summary(run), *tables.models(run), *tables.thresholds(run)]
+    return [*steps.steps(run), *tables.summary(run), *tables.thresholds(run)]
 
 
 def clock_error(runs: list[Run]) -> Iterator[str]:
@@ -74,6 +74,7 @@ def main() -> None:
     parser.add_argument("--key-off", type=Path, help="the output of key_off.cpp")
     parser.add_argument("--write", type=Path, required=True, help="the Markdown file")
     parser.add_argument("--docs", action="store_true", help="also refresh the docs")
+    parser.add_argument("--verbose", action="store_true", help="list the steps' costliest calls")
     options = parser.parse_args()
 
     records = [record for file in options.records for record in read_records(file)]
@@ -81,7 +82,8 @@ def main() -> None:
         runs_in(records),
         [*tables.host(records), *tables.loaders(records), *key_off(options.key_off)],
     )
-    blocks = [block for run in runs for block in details(run)]
+    blocks = [block for run in runs if options.verbose for block in steps.costliest_calls(run)]
+    blocks += [block for run in runs for block in details(run)]
     blocks += [*model_error.against_published(records), *clock_error(runs), *on_host]
     blocks += [block for run in runs for block in overview(run)]
     if not (text := "\n\n".join([*blocks, *tables.errors(records)])):

@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from bench.report.run import LARGE, Run
+from bench.report.run import LARGE, STEP_CALLS, Run
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 760, 200, 30, 84, 14
 INK, GRID = "#24292f", "#d8dee4"
@@ -29,7 +29,7 @@ def dot(x: float, y: float, radius: int, fill: str) -> str:
 def chart(run: Run) -> str:
     rows = [
         (record.name, {side: time for side in MARKS if (time := run.microseconds(record, side))})
-        for record in run.of(*LARGE, "segments") + run.of("everyday")
+        for record in run.of(*STEP_CALLS) + run.of(*LARGE, "segments") + run.of("everyday")
     ]
     octaves = [math.log2(time) for _, times in rows for time in times.values()] or [0]
     low, high = math.floor(min(octaves)), math.floor(max(octaves)) + 1

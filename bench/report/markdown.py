@@ -9,6 +9,10 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[object]], text_columns:
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in [titles, rule, *rows])
 
 
+def of_rows(rows: list[dict[str, str]], text_columns: int = 1) -> str:
+    return table(list(rows[0]), [list(row.values()) for row in rows], text_columns)
+
+
 def code(text: str) -> str:
     """Text from elsewhere, such as an error message, which must stay text in a cell."""
     return "`" + " ".join(text.replace("`", "'").replace("|", "\\|").split()) + "`"

@@ -12,7 +12,9 @@ BEHIND_FACTOR = 1.15
 WAIT_MICROSECONDS = 5  # assumed: the device idles until the host has woken and launched again
 
 LARGE = "indexing", "stacking", "pooling"
+STEP_CALLS = "upsampling", "max_pools", "losses", "copies", "rolls_and_pads"
 SETS = {
+    "steps' calls": STEP_CALLS,
     "large": LARGE,
     "segment ops": ("segments",),
     "everyday": ("everyday",),
@@ -41,8 +43,11 @@ class Run:
 
     @property
     def caption(self) -> str:
+        return self.caption_with(f"scale {self.records[0].scale}, ")
+
+    def caption_with(self, scale: str = "") -> str:
         first = self.records[0]
-        setting = f"scale {first.scale}, torch {first.torch}"
+        setting = f"{scale}torch {first.torch}"
         if not self.is_timed:
             return f"Estimated for an {CARD} from the simulator's counts, not timed ({setting})"
         if first.device == "simulator":

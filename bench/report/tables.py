@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from bench.records import Figures, Record
-from bench.report.markdown import code, figures, table
-from bench.report.run import CARD, LARGE, SETS, WAIT_MICROSECONDS, Run, extra_waits, mean
+from bench.report.markdown import code, figures, of_rows, table
+from bench.report.run import CARD, LARGE, SETS, STEP_CALLS, WAIT_MICROSECONDS, Run, mean
 
-SIDES = "stock", "compiled", "deferred", "strict", "checked"
+SIDES = "stock", "compiled", "deferred", "strict"
 OTHER_CARDS = "A100", "RTX 4090"
 WORST_CASES = 8
 SECTOR_BYTES = 32
@@ -38,7 +38,7 @@ def title(run: Run, record: Record) -> str:
 def workload_row(run: Run, record: Record) -> dict[str, str]:
     row = {
         "workload": title(run, record),
-        "device µs": figures((run.microseconds(record, side) for side in SIDES[:4]), ".1f"),
+        "device µs": figures((run.microseconds(record, side) for side in SIDES), ".1f"),
         "speed-up": figures([run.speed_up(record)], ".2f"),
     }
     if run.is_timed:
@@ -59,10 +59,6 @@ def workload_row(run: Run, record: Record) -> dict[str, str]:
     return row
 
 
-def of_rows(rows: list[dict[str, str]], text_columns: int = 1) -> str:
-    return table(list(rows[0]), [list(row.values()) for row in rows], text_columns)
-
-
 def summary_row(run: Run, name: str, records: list[Record]) -> dict[str, str]:
     def speed_up(side: str, *cards: str) -> str:
         means = [mean(run.speed_up(r, side, card) for r in records) for card in cards or [CARD]]
@@ -81,7 +77,12 @@ def summary_row(run: Run, name: str, records: list[Record]) -> dict[str, str]:
 
 
 def summary(run: Run) -> Iterator[str]:
-    sets = {name: run.of(*families) for name, families in SETS.items()}
+    sets = {}
+    for name, families in SETS.items():
+        sets[name] = run.of(*families)
+        if families is STEP_CALLS:
+            sets |= {f"↳ {family.replace('_', ' ')}": run.of(family) for family in families}
+    sets["variants of the steps' calls"] = run.of(*STEP_CALLS, swept=True)
     sets["variants of the large"] = run.of(*LARGE, "segments", swept=True)
     sets["grid of sizes"] = run.of("sizes", swept=True)
     if not (rows := [summary_row(run, name, records) for name, records in sets.items() if records]):
@@ -110,7 +111,8 @@ def workloads(run: Run) -> Iterator[str]:
 
 
 def sweep(run: Run) -> Iterator[str]:
-    cases = [r for r in run.of(*LARGE, "segments", "sizes", swept=True) if run.speed_up(r)]
+    swept = run.of(*STEP_CALLS, *LARGE, "segments", "sizes", swept=True)
+    cases = [r for r in swept if run.speed_up(r)]
     cases.sort(key=lambda record: run.speed_up(record) or 0)
     rows = [
         {
@@ -128,33 +130,6 @@ def sweep(run: Run) -> Iterator[str]:
         yield "### The sweep"
         yield f"Its worst cases, and every one that is behind stock.\n{run.caption}."
         yield of_rows(rows, text_columns=2)
-
-
-def model_row(run: Run, record: Record) -> dict[str, str]:
-    row = {"step": f"`{record.name}`"}
-    if run.is_timed:
-        row["wall time, ms"] = each(record, lambda f: f.wall_microseconds / 1000, ".2f", 5)
-        return row | {"spread": f"{max(side.spread for side in record.sides.values()):.0%}"}
-    with_waits = [
-        record.sides[side].estimates[CARD] + WAIT_MICROSECONDS * extra_waits(record, side)
-        if side in record.sides
-        else None
-        for side in SIDES
-    ]
-    return row | {
-        "launches": each(record, lambda f: f.counts["launches"], ".0f", 5),
-        "waits": each(record, lambda f: f.counts["host_waits"], ".0f", 5),
-        "µs, with the added waits": figures(with_waits, ".0f"),
-    }
-
-
-def models(run: Run) -> Iterator[str]:
-    if records := run.of("models"):
-        yield (
-            "Whole steps, as stock / `torch.compile` / deferred / strict / compiled and deferred.\n"
-            f"{run.caption}."
-        )
-        yield of_rows([model_row(run, record) for record in records])
 
 
 def thresholds(run: Run) -> Iterator[str]:

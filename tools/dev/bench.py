@@ -18,6 +18,8 @@ def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(prog="./dev bench", add_help=False, allow_abbrev=False)
     parser.add_argument("--docs", action="store_true")
     parser.add_argument("--from", dest="source", type=Path)
+    parser.add_argument("--keep", action="store_true")
+    parser.add_argument("-v", "--verbose", action="store_true")
     options, rest = parser.parse_known_args(arguments)
     if rest and (options.docs or options.source):
         parser.error("--docs and --from show a whole run, so they take no filter and no flags")
@@ -26,7 +28,8 @@ def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
 
 def measure(workspace: Workspace, arguments: list[str], records: Path) -> int:
     """Names each workload as it finishes, and returns the exit status."""
-    records.write_text("")
+    if "--keep" not in arguments or not records.exists():
+        records.write_text("")
     command = [str(workspace.python), "-m", "bench", f"--records={records}", *arguments]
     with step("benchmark"):
         return subprocess.call(command, env=workspace.runtime(), cwd=ROOT, stdout=sys.stderr)
@@ -61,7 +64,7 @@ def bench(workspace: Workspace, arguments: list[str]) -> None:
     else:
         google_flags = [word for word in rest if word.startswith("--benchmark_")]
         rest = [word for word in rest if word not in google_flags]
-        status = measure(workspace, rest, folder / RECORDS)
+        status = measure(workspace, rest + ["--keep"] * options.keep, folder / RECORDS)
         if status == 2 or {"-h", "--help"} & set(rest):  # argparse has spoken
             sys.exit(status)
         filters = [f"--benchmark_filter={word}" for word in rest if word.startswith("key_off")]
@@ -70,7 +73,8 @@ def bench(workspace: Workspace, arguments: list[str]) -> None:
             report += ["--key-off", folder / "key_off.json"]
 
     docs = ["--docs"] if options.docs and not status else []
-    run([*report, "--write", folder / "results.md", *docs], workspace.runtime())
+    verbose = ["--verbose"] * options.verbose
+    run([*report, "--write", folder / "results.md", *docs, *verbose], workspace.runtime())
     say(f"wrote {(folder / 'results.md').relative_to(ROOT)}, and a chart beside it")
     if status:
         sys.exit("dev: the benchmark failed")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .bench import RECORDS
@@ -13,17 +13,20 @@ from .workspace import Workspace
 NAMES = [
     "build",
     "smoke",
+    "steps",
     "bench",
     "test",
     "memcheck",
     "racecheck",
-    "models",
     "allocators",
     "sweep",
     "compiled",
     "tuning",
 ]
-NAMED_WORKLOADS = r"^(indexing|stacking|pooling|segments|everyday|other_ids|small)/\w+$"
+NAMED_WORKLOADS = (
+    "^(upsampling|max_pools|losses|copies|rolls_and_pads"
+    r"|indexing|stacking|pooling|segments|everyday|other_ids|small)/\w+$"
+)
 RANDOM_CALLS = "tests/differential/test_random_calls.py::test_any_layout"
 ALLOCATORS = ["expandable_segments:True", "backend:cudaMallocAsync"]
 
@@ -67,6 +70,11 @@ def parts(workspace: Workspace, folder: Path, filters: list[str]) -> list[Part]:
         command = [python, "-m", "pytest", "-q", "--tb=short", *arguments]
         return Part(stage, title, share, "tests.log", command, env)
 
+    def steps(stage: str, share: float, sides: str) -> Part:
+        if is_rehearsal:  # no real model fits the simulator, so the tests' small ones stand in
+            return pytest(stage, "small steps", share, "tests/bench/test_step_timing.py")
+        return replace(bench(stage, share, "^steps/", large, sides, "--samples=5"), title="steps")
+
     def sanitized(tool: str) -> Part:
         # Each tensor is then an allocation of its own, so an overrun has nowhere to hide.
         env = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "SUREFOOT_SIM_RACE_CHECK": "surefoot::"}
@@ -82,6 +90,7 @@ def parts(workspace: Workspace, folder: Path, filters: list[str]) -> list[Part]:
     sample = [*parallel, RANDOM_CALLS, "tests/backend/faults/test_deferred.py", "--cases=10"]
     return [
         Part("smoke", "doctor", 3, "tests.log", [python, "-m", "surefoot", "doctor"]),
+        steps("steps", 14, f"{eager},liger"),
         bench("bench", 8, NAMED_WORKLOADS, 1, eager),
         bench("bench", 10, NAMED_WORKLOADS, large, eager),
         pytest("test", "pytest", 14, *parallel, "tests", "-m", f"not {MEMORY_HUNGRY}"),
@@ -89,10 +98,10 @@ def parts(workspace: Workspace, folder: Path, filters: list[str]) -> list[Part]:
         Part("test", "GoogleTest", 6, "tests.log", in_turn(*build(workspace, "all"), ctest)),
         sanitized("memcheck"),
         sanitized("racecheck"),
-        bench("models", 7, "^models/", large, eager),
         *(pytest("allocators", name, 3, *sample, PYTORCH_ALLOC_CONF=name) for name in ALLOCATORS),
         bench("sweep", 4, "~", large, "stock,deferred"),
-        bench("compiled", 4, f"{NAMED_WORKLOADS}|^models/", large, "stock,compiled"),
+        bench("compiled", 4, NAMED_WORKLOADS, large, "stock,compiled"),
+        steps("compiled", 4, "stock,compiled,checked"),
         bench("tuning", 3, NAMED_WORKLOADS, 1, "deferred", "--tune=all"),
         bench("tuning", 3, NAMED_WORKLOADS, large, "deferred", "--tune=all"),
     ]

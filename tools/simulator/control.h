@@ -96,6 +96,8 @@ inline uint64_t set_shuffle(uint64_t seed) {
 }
 
 // With false, kernel launches return at once and do nothing, so that host code can be timed.
+// So do memsets and device-to-device copies of over 1 MiB. The counts still list each launch, with
+// its name and its grid.
 inline bool set_launches_run(bool run) {
   return detail::call<bool>("surefoot_simulator_set_launches_run", run);
 }

@@ -39,6 +39,13 @@ Range range(const void* pointer, size_t bytes) {
   return {reinterpret_cast<uint64_t>(pointer), bytes};
 }
 
+// With launches off, a large transfer on the device would only touch memory that nothing reads. A
+// small one may set up flags that outlive the call.
+bool is_skipped(const Runtime& state, Range target) {
+  constexpr size_t kLargeBytes = size_t{1} << 20;
+  return !state.launches_run && target.bytes > kLargeBytes;
+}
+
 void enqueue_copy(Runtime& state, Range target, Range source, Stream& stream) {
   const AddressSpace& memory = state.memory;
   const bool capturing = state.captures.of(stream) != nullptr;
@@ -51,8 +58,11 @@ void enqueue_copy(Runtime& state, Range target, Range source, Stream& stream) {
     });
   } else {
     state.enqueue(stream, [&state, &memory, target, source] {
-      std::memmove(target.data(memory), source.data(memory), source.bytes);
-      if (!target.on_device(memory) || !source.on_device(memory)) return;
+      const bool is_launch = target.on_device(memory) && source.on_device(memory);
+      if (!is_launch || !is_skipped(state, target)) {
+        std::memmove(target.data(memory), source.data(memory), source.bytes);
+      }
+      if (!is_launch) return;
       state.ledger.add("memcpy",
                        transfer_counts(source.address, source.bytes, target.address, target.bytes));
     });
@@ -117,7 +127,7 @@ SUREFOOT_EXPORT cudaError_t cudaMemsetAsync(void* pointer, int value, size_t byt
     const Range target = range(pointer, bytes);
     if (target.allocation(state.memory) == nullptr) throw Error(cudaErrorInvalidValue);
     state.enqueue(state.stream(stream), [&state, target, value] {
-      std::memset(target.data(state.memory), value, target.bytes);
+      if (!is_skipped(state, target)) std::memset(target.data(state.memory), value, target.bytes);
       state.ledger.add("memset", transfer_counts(0, 0, target.address, target.bytes));
     });
   });

@@ -78,12 +78,17 @@ void run(Runtime& state, const Launch& launch, const void* stub) {
 
 cudaError_t launch_kernel(const void* stub, const Configuration& configuration, void** arguments) {
   return context_call([&](Runtime& state) {
-    if (!state.launches_run) return;
+    if (!state.launches_run && !state.ledger.counting) return;
     const LoadedKernel& kernel = state.registry.kernel(stub, this_thread().device);
     Stream& stream = state.stream(configuration.stream);
     validate(kernel, configuration, stream);
 
     const Program& program = *kernel.program;
+    if (!state.launches_run) {
+      return state.ledger.add(program.name, {.launches = 1},
+                              {.blocks = volume(configuration.grid_shape),
+                               .threads = volume(configuration.block_shape)});
+    }
     Launch launch{
         kernel.program,
         configuration.grid_shape,

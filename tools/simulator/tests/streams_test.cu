@@ -91,6 +91,23 @@ TEST_F(Streams, LaunchesCanBeSwitchedOff) {
   EXPECT_EQ(word.read()[0], 0);
 }
 
+TEST_F(Streams, LaunchesThatAreOffAreStillListed) {
+  constexpr int kLarge = 1 << 19;
+  const DeviceArray<int> words(kLarge, 0);
+  set_launches_run(false);
+  reset_counts();
+  store<<<dim3(3, 5), 64>>>(words.get(), 1);
+  EXPECT_OK(cudaMemset(words.get(), 0xFF, kLarge * sizeof(int)));
+  EXPECT_OK(cudaMemset(words.get() + 1, 0xFF, sizeof(int)));
+  const std::vector<KernelCounts> listed = kernels();
+  stop_counting();
+  ASSERT_EQ(listed.size(), 3);
+  EXPECT_EQ(listed[0].profile.blocks, 15);
+  EXPECT_EQ(listed[0].counts.instructions, 0);
+  EXPECT_EQ(words.read()[0], 0);
+  EXPECT_EQ(words.read()[1], -1);
+}
+
 TEST_F(Streams, ThreadsLaunchSideBySide) {
   const DeviceArray<int> word(1, 0);
   {

@@ -129,6 +129,10 @@ def shuffled(seed: int) -> Iterator[None]:
 
 @contextmanager
 def launches_off() -> Iterator[None]:
-    """Kernel launches return at once and do nothing, so that host code can be timed."""
+    """Kernel launches return at once and do nothing, so that host code can be timed.
+
+    So do memsets and device-to-device copies of over 1 MiB. A report still lists each launch, with
+    its name and its grid, so a call of any size can be asked what it would launch.
+    """
     with _setting("set_launches_run", ctypes.c_bool, False):
         yield

@@ -1,0 +1,119 @@
+"""The price of a call that Surefoot serves, on one side.
+
+The whole call runs with the simulator's launches off, which gives its kernels, grids, waits and
+memory. Two smaller calls that launch the same kernels run in full, and give the counts.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+
+import torch
+
+import surefoot_simulator
+from bench.measure import requested_bytes
+from bench.sides import DEFERRED, STRICT, Side
+from bench.steps import growth
+from bench.steps.arguments import arguments_for
+from bench.steps.calls import LOSS, Call
+from bench.steps.cutting import cut
+from surefoot_simulator import Kernel
+
+CUT_BYTES = 8 << 20  # of a call's tensors
+MOST_CUT_BYTES = 160 << 20  # if no smaller call launches the kernels of the whole one
+
+
+@dataclass
+class Pass:
+    """A call has one, and the loss has a forward and a backward one."""
+
+    kernels: list[Kernel] = field(default_factory=list)
+    waits: int = 0
+    peak_bytes: int = 0  # over what was held before it
+    kept_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Price:
+    microseconds: float
+    whole: Pass
+    is_rough: bool  # the counts are those of other kernels than the whole call's
+
+
+@contextmanager
+def observed(passes: list[Pass]) -> Iterator[None]:
+    torch.cuda.reset_peak_memory_stats()
+    before = requested_bytes("current")
+    with surefoot_simulator.counting() as report:
+        yield
+    peak, kept = (requested_bytes(which) - before for which in ("peak", "current"))
+    passes.append(Pass(report.kernels, report.host_waits, peak, kept))
+
+
+@functools.cache
+def run(call: Call, side: Side, *, is_dry: bool) -> list[Pass]:
+    arguments, passes = arguments_for(call, has_values=not is_dry), list[Pass]()
+    with surefoot_simulator.launches_off() if is_dry else nullcontext(), side.active():
+        with observed(passes), torch.autocast("cuda", torch.bfloat16, enabled=call.autocasts):
+            result = call.op(**arguments)
+        if call.op is LOSS:
+            with observed(passes):
+                torch.autograd.grad(result, arguments["self"])
+    return passes
+
+
+def kernel_names(call: Call, side: Side) -> set[str]:
+    return {kernel.name for each in run(call, side, is_dry=True) for kernel in each.kernels}
+
+
+@functools.cache
+def _is_registered(op: str) -> bool:
+    return bool(re.search(r"registered at \S*registration/\w+\.cpp", torch._C._dispatch_dump(op)))
+
+
+def is_served(call: Call) -> bool:
+    """Whether the library has a kernel for the op, and launches one of its own for this call."""
+    return _is_registered(call.op.name()) and any(
+        "surefoot::" in name for name in kernel_names(call, DEFERRED)
+    )
+
+
+def size_of(call: Call) -> int:
+    return sum(x.nbytes for x in (*call.operands, *call.results))
+
+
+def choose_factor(call: Call, side: Side) -> int:
+    """The smallest cut that is worth counting, or a larger one if only that has the same plan."""
+    first = 1
+    while size_of(cut(call, first)) > max(CUT_BYTES, size_of(cut(call, 2 * first))):
+        first *= 2
+    factor = first
+    while factor >= 1 and size_of(cut(call, factor)) <= MOST_CUT_BYTES:
+        if kernel_names(cut(call, factor), side) == kernel_names(call, side):
+            return factor
+        factor //= 2
+    return first
+
+
+@functools.cache
+def prices(call: Call, side: Side) -> list[Price]:
+    """One for each pass."""
+    wholes = run(call, side, is_dry=True)
+    if side is STRICT and kernel_names(call, side) == kernel_names(call, DEFERRED):
+        side = DEFERRED  # whose counts are the same
+    factor = choose_factor(call, side)
+    counted, smaller = cut(call, factor), cut(call, 2 * factor if factor > 1 else 1)
+    size, counted_size, smaller_size = map(size_of, (call, counted, smaller))
+    is_rough = kernel_names(counted, side) != kernel_names(call, side)
+    # A smaller call is of use only if it is smaller, and has the same plan.
+    has_line = smaller_size < counted_size
+    has_line = has_line and kernel_names(smaller, side) == kernel_names(counted, side)
+    befores = run(smaller, side, is_dry=False) if has_line else [Pass()] * len(wholes)
+    beyond = size - counted_size
+    steps = beyond / max(counted_size - smaller_size, 1), beyond / max(counted_size, 1)
+    return [
+        Price(growth.microseconds(whole.kernels, now.kernels, then.kernels, steps), whole, is_rough)
+        for whole, now, then in zip(wholes, run(counted, side, is_dry=False), befores, strict=True)
+    ]

@@ -55,20 +55,17 @@ def spread(kernel: Kernel, counted: Kernel, blocks: float) -> Kernel:
 
 
 def microseconds(
-    listed: Sequence[Kernel],
-    counted: Sequence[Kernel],
     smaller: Sequence[Kernel],
-    steps: tuple[float, float],
+    counted: Sequence[Kernel],
+    listed: Sequence[Kernel],
+    sizes: tuple[int, int, int],
 ) -> float:
-    """`listed` has the launches and grids of the whole call, and the other two have counts.
-
-    The whole lies `steps[0]` times as far beyond `counted` as that lies beyond `smaller`. If those
-    two have different kernels, the line goes through zero, and it lies `steps[1]` times as far.
-    """
-    if names(smaller) == names(counted):
-        grown = [extended(*pair, steps[0]) for pair in zip(counted, smaller, strict=True)]
-    else:
-        grown = [extended(kernel, Kernel(name=""), steps[1]) for kernel in counted]
+    """The launches of three calls of those sizes. Those of the last have grids, but no counts."""
+    start, end, size = sizes
+    if names(smaller) != names(counted):
+        start, smaller = 0, [Kernel(name=kernel.name) for kernel in counted]
+    steps = (size - end) / (end - start)
+    grown = [extended(*pair, steps) for pair in zip(counted, smaller, strict=True)]
 
     # Stock cuts a call past 32-bit offsets into several launches, so grids are matched by name.
     real, guessed = Counter[str](), Counter[str]()

@@ -64,8 +64,10 @@ def run(call: Call, side: Side, *, is_dry: bool) -> list[Pass]:
     return passes
 
 
-def kernel_names(call: Call, side: Side) -> set[str]:
-    return {kernel.name for each in run(call, side, is_dry=True) for kernel in each.kernels}
+def plan_of(call: Call, side: Side) -> set[tuple[str, int]]:
+    """The kernels that it launches, each with the size of its blocks."""
+    kernels = (kernel for each in run(call, side, is_dry=True) for kernel in each.kernels)
+    return {(kernel.name, kernel.profile.threads) for kernel in kernels}
 
 
 @functools.cache
@@ -76,22 +78,27 @@ def _is_registered(op: str) -> bool:
 def is_served(call: Call) -> bool:
     """Whether the library has a kernel for the op, and launches one of its own for this call."""
     return _is_registered(call.op.name()) and any(
-        "surefoot::" in name for name in kernel_names(call, DEFERRED)
+        "surefoot::" in name for name, _ in plan_of(call, DEFERRED)
     )
 
 
-def size_of(call: Call) -> int:
+def work_of(call: Call) -> int:
+    """A measure that the counts grow in step with."""
+    return max(1, *(x.numel for x in call.operands))
+
+
+def bytes_of(call: Call) -> int:
     return sum(x.nbytes for x in (*call.operands, *call.results))
 
 
 def choose_factor(call: Call, side: Side) -> int:
     """The smallest cut that is worth counting, or a larger one if only that has the same plan."""
     first = 1
-    while size_of(cut(call, first)) > max(CUT_BYTES, size_of(cut(call, 2 * first))):
+    while bytes_of(cut(call, first)) > max(CUT_BYTES, bytes_of(cut(call, 2 * first))):
         first *= 2
     factor = first
-    while factor >= 1 and size_of(cut(call, factor)) <= MOST_CUT_BYTES:
-        if kernel_names(cut(call, factor), side) == kernel_names(call, side):
+    while factor >= 1 and bytes_of(cut(call, factor)) <= MOST_CUT_BYTES:
+        if plan_of(cut(call, factor), side) == plan_of(call, side):
             return factor
         factor //= 2
     return first
@@ -101,19 +108,19 @@ def choose_factor(call: Call, side: Side) -> int:
 def prices(call: Call, side: Side) -> list[Price]:
     """One for each pass."""
     wholes = run(call, side, is_dry=True)
-    if side is STRICT and kernel_names(call, side) == kernel_names(call, DEFERRED):
+    if side is STRICT and plan_of(call, side) == plan_of(call, DEFERRED):
         side = DEFERRED  # whose counts are the same
     factor = choose_factor(call, side)
-    counted, smaller = cut(call, factor), cut(call, 2 * factor if factor > 1 else 1)
-    size, counted_size, smaller_size = map(size_of, (call, counted, smaller))
-    is_rough = kernel_names(counted, side) != kernel_names(call, side)
-    # A smaller call is of use only if it is smaller, and has the same plan.
-    has_line = smaller_size < counted_size
-    has_line = has_line and kernel_names(smaller, side) == kernel_names(counted, side)
-    befores = run(smaller, side, is_dry=False) if has_line else [Pass()] * len(wholes)
-    beyond = size - counted_size
-    steps = beyond / max(counted_size - smaller_size, 1), beyond / max(counted_size, 1)
+    larger, smaller = cut(call, factor), cut(call, 2 * factor)
+    plan = plan_of(larger, side)
+    counted = run(larger, side, is_dry=False)
+    size, larger_size, smaller_size = map(work_of, (call, larger, smaller))
+    if size > larger_size > smaller_size and plan_of(smaller, side) == plan:
+        starts = run(smaller, side, is_dry=False)
+    else:  # the counts grow in proportion
+        starts, smaller_size = [Pass()] * len(wholes), 0
+    sizes, is_rough = (smaller_size, larger_size, size), plan != plan_of(call, side)
     return [
-        Price(growth.microseconds(whole.kernels, now.kernels, then.kernels, steps), whole, is_rough)
-        for whole, now, then in zip(wholes, run(counted, side, is_dry=False), befores, strict=True)
+        Price(growth.microseconds(start.kernels, end.kernels, whole.kernels, sizes), whole, is_rough)
+        for start, end, whole in zip(starts, counted, wholes, strict=True)
     ]

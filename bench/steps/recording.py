@@ -20,11 +20,12 @@ from bench.steps.step import Model, Steps
 
 aten = torch.ops.aten
 
-# Under a dispatch mode, autograd's formulas take these in place of the in-place forms.
+# Autograd's formulas call these ops under a dispatch mode, and otherwise the ones beside them, with
+# those further arguments.
 IN_PLACE = {
-    aten.index_add.default: aten.index_add_.default,
-    aten.index_put.default: aten.index_put_.default,
-    aten.scatter_add.default: aten.scatter_add_.default,
+    aten.index_add.default: (aten.index_add_.default, {}),
+    aten.index_put.default: (aten._index_put_impl_.default, {"unsafe": True}),
+    aten.scatter_add.default: (aten.scatter_add_.default, {}),
 }
 
 
@@ -74,7 +75,9 @@ class Recorder(TorchDispatchMode):
             return op(*args, **kwargs)
         if op is aten._local_scalar_dense.default:
             return True  # transformers asks whether the batch is plain: not packed, not padded
-        op = IN_PLACE.get(op, op) if is_in_backward() else op
+        if op in IN_PLACE and is_in_backward():
+            op, further = IN_PLACE[op]
+            kwargs = kwargs | further
         with self._fake:
             result = op(*args, **kwargs)
         for x in tensors_in(result):

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-NODES, EDGES, GRAPHS, FIELDS, VOCABULARY, WIDTH, LAYERS, CLASSES = 1024, 4096, 32, 8, 128, 64, 3, 10
+NODES, EDGES, GRAPHS, FIELDS, VOCABULARY, WIDTH, LAYERS, CLASSES = 256, 1024, 8, 3, 128, 64, 2, 10
 
 
 @dataclass
@@ -19,18 +19,17 @@ class Batch:
     labels: Tensor
 
     @staticmethod
-    def random(scale: int) -> "Batch":
+    def random() -> "Batch":
         def ids(bound: int, *sizes: int) -> Tensor:
-            return torch.randint(bound, sizes).cuda()
+            return torch.randint(bound, sizes)
 
-        nodes, edges, graphs = scale * NODES, scale * EDGES, scale * GRAPHS
         return Batch(
-            features=ids(VOCABULARY, FIELDS, nodes),
-            senders=ids(nodes, edges),
-            receivers=ids(nodes, edges),
-            edge_kinds=ids(VOCABULARY, edges),
-            graph_of_node=torch.randint(graphs, (nodes,)).sort().values.cuda(),
-            labels=ids(CLASSES, graphs),
+            features=ids(VOCABULARY, FIELDS, NODES),
+            senders=ids(NODES, EDGES),
+            receivers=ids(NODES, EDGES),
+            edge_kinds=ids(VOCABULARY, EDGES),
+            graph_of_node=torch.randint(GRAPHS, (NODES,)).sort().values,
+            labels=ids(CLASSES, GRAPHS),
         )
 
 

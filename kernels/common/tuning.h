@@ -85,6 +85,8 @@ struct Tuning {
   int64_t pool_shared_overlaps = 2;
   // The most rows that a signal takes from its planes, for a thread to walk down. Unmeasured.
   int64_t pool_max_signal_rows = 8;
+  // From this many windows over each sample, a signal is staged in shared memory. Estimated.
+  int64_t pool_min_signal_overlap = 4;
   // From this distance between the windows of neighbouring threads, a planar walk wastes most of
   // each sector that it asks for. Counted.
   int64_t pool_wide_step_elements = 6;

@@ -68,22 +68,25 @@ int64_t targets_within(const WindowAxis& axis, int64_t source_rows) {
   return std::ranges::partition_point(counts, fits) - counts.begin();
 }
 
-std::optional<SharedStripPlan> plan_shared_strips(const WindowLayout& layout,
-                                                  const DeviceLimits& limits,
-                                                  const Tuning& tuning) {
+// A walk is better if strips that repeat few source rows fill the device, and rings let them.
+bool is_better_walked(const WindowLayout& layout, const DeviceLimits& limits,
+                      const Tuning& tuning) {
   const Intervals& taps = layout.rows.taps;
-  if (taps.longest() <= (taps.overlap() == 0 ? 2 : 1)) return std::nullopt;
-  // A walk is better if strips that repeat few source rows fill the device, and rings let them.
+  if (taps.longest() <= (taps.overlap() == 0 ? 2 : 1)) return true;
   const int ring = ring_rows(layout);
   const int64_t ring_threads =
       limits.block_shared_bytes / std::max<int64_t>(ring * sums_bytes(layout), 1);
-  if ((ring != 0 || taps.overlap() == 0) &&
-      ring_threads >= kWarpSize * tuning.pool_min_warps_per_multiprocessor / 2 &&
-      filling_strip_rows(layout, limits, tuning) >=
-          std::min(layout.rows.targets, tuning.pool_min_walk_rings * std::max(ring, 1))) {
-    return std::nullopt;
-  }
+  return (ring != 0 || taps.overlap() == 0) &&
+         ring_threads >= kWarpSize * tuning.pool_min_warps_per_multiprocessor / 2 &&
+         filling_strip_rows(layout, limits, tuning) >=
+             std::min(layout.rows.targets, tuning.pool_min_walk_rings * std::max(ring, 1));
+}
 
+// A block has up to `most_lanes` strips.
+std::optional<SharedStripPlan> plan_shared_strips(const WindowLayout& layout, int most_lanes,
+                                                  const DeviceLimits& limits,
+                                                  const Tuning& tuning) {
+  const Intervals& taps = layout.rows.taps;
   // Narrower blocks have more threads to a strip, and down to 8 lanes loads still coalesce. Shorter
   // strips sum more source rows twice, so they come last.
   std::optional<SharedStripPlan> best;
@@ -98,7 +101,7 @@ std::optional<SharedStripPlan> plan_shared_strips(const WindowLayout& layout,
                   kSharedStripThreads};
     return std::cmp_greater_equal(best->grid.blocks, limits.multiprocessors);
   };
-  for (int lanes = kWarpSize; lanes >= (best ? 8 : 1); lanes /= 2) {
+  for (int lanes = most_lanes; lanes >= (best ? 8 : 1); lanes /= 2) {
     const int64_t members = kSharedStripThreads / lanes;
     const int64_t most_rows = kDefaultBlockSharedBytes / (lanes * sums_bytes(layout));
     int64_t rows =
@@ -212,12 +215,34 @@ std::optional<RowMeanPlan> plan_row_means(const WindowLayout& layout, const Devi
                      grid_for(threads, kRowMeanThreads)};
 }
 
+// Threads share rows but not columns, so a signal whose windows overlap a lot is pooled as a column
+// of an image. Each sample is then loaded once for a strip, and not once for each window.
+std::optional<SharedStripPlan> plan_signal(AveragePool pool, const DeviceLimits& limits,
+                                           const Tuning& tuning) {
+  auto& [depth, rows, columns] = pool.axes;
+  if (depth != PoolAxis{} || rows != PoolAxis{} || columns.output == 1) return std::nullopt;
+  if (columns.kernel < tuning.pool_min_signal_overlap * columns.stride) return std::nullopt;
+  std::swap(rows, columns);
+  std::swap(pool.source_strides[3], pool.source_strides[4]);
+  std::swap(pool.target_strides[3], pool.target_strides[4]);
+  const WindowLayout layout = lay_out(pool, tuning);
+
+  // In planes, loads coalesce along the signal, so a strip takes as much of a block as it can use.
+  const int64_t planar_lanes = kSharedStripThreads >> log2_ceil(std::max(rows.input, int64_t{8}));
+  const int64_t lanes =
+      layout.minor_is_innermost ? int64_t{1} << log2_ceil(layout.minor.groups) : planar_lanes;
+  return plan_shared_strips(layout, std::clamp<int64_t>(lanes, 1, kWarpSize), limits, tuning);
+}
+
 }  // namespace
 
 PoolPlan plan_pool(const AveragePool& pool, const DeviceLimits& limits, const Tuning& tuning) {
+  if (const auto plan = plan_signal(pool, limits, tuning)) return *plan;
   const WindowLayout layout = lay_out(pool, tuning);
   if (const auto plan = plan_row_means(layout, limits, tuning)) return *plan;
-  const auto shared = plan_shared_strips(layout, limits, tuning);
+  const auto shared = is_better_walked(layout, limits, tuning)
+                          ? std::nullopt
+                          : plan_shared_strips(layout, kWarpSize, limits, tuning);
   // A team reads all of its window, which is a waste if most of it is shared with the next.
   const Intervals& taps = layout.rows.taps;
   const bool reuses_rows =

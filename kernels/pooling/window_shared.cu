@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(kSharedStripThreads, 2)
   for (Index row = strip.rows.begin + threadIdx.y; row < strip.rows.end; row += blockDim.y) {
     const Interval<Index> own = taps[row];
     Sum sum{};
-#pragma unroll 1
+#pragma unroll 4
     for (Index tap = own.begin; tap < own.end; ++tap) sum.add(row_sum(tap));
     strip.store(row, sum);
   }

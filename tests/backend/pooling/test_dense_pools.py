@@ -126,6 +126,9 @@ LARGE = {
     "gaps": ((2, 64, 37, 41), sliding(2, 3)),
     "volume": ((1, 16, 6, 30, 30), sliding(3, (2, 1, 1), 1, count_include_pad=False)),
     "signal": ((5, 24, 1201), sliding(3, 1, 1)),
+    "moving_average": ((2, 19, 333), sliding(51, 1)),
+    "moving_average_padded": ((3, 7, 701), sliding(50, 3, 25, True, False)),
+    "moving_average_of_one_signal": ((1, 1, 2999), sliding(51, 1, 25)),
     "three_planes": ((1, 3, 150, 151), sliding(3, 2, 1)),
     "one_plane_in_parts": ((1, 1, 401, 399), adaptive(2)),
     "one_plane": ((1, 1, 150, 151), sliding(3, 1, 1)),
@@ -162,6 +165,16 @@ def test_the_work_grows_with_a_windows_side_and_not_its_area(layout, enabled):
             sliding(side, 1, side // 2)(x)
         work.append(report.instructions / side)
     assert work[1] < 1.5 * work[0]
+
+
+@pytest.mark.skipif(not active(), reason="counts the simulator's loads")
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+def test_a_moving_average_does_not_load_a_sample_for_each_window(layout, enabled):
+    x = LAYOUTS[layout](torch.randn(2, 32, 720)).cuda()
+    with served("aten::avg_pool2d"), counting() as report:
+        sliding(51, 1)(x)
+    assert ["share_strips" in kernel.name for kernel in report.kernels] == [True]
+    assert report.load_sectors < 6 * x.nbytes / 32
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])

@@ -151,6 +151,18 @@ TEST(WindowPlan, SharesStripsThatAreTooFewOrTooTallToWalk) {
   }
 }
 
+TEST(WindowPlan, SharesASignalOnlyIfManyWindowsCoverEachSample) {
+  const auto is_shared = [](int64_t kernel, int64_t stride) {
+    AveragePool pool = Case{64, 256, sliding(1000, kernel, stride)}.pool();
+    pool.axes[1] = {};
+    return std::holds_alternative<SharedStripPlan>(plan_pool(pool, {}, {}));
+  };
+  EXPECT_FALSE(is_shared(3, 1));
+  EXPECT_TRUE(is_shared(4, 1));
+  EXPECT_FALSE(is_shared(51, 13));
+  EXPECT_TRUE(is_shared(52, 13));
+}
+
 TEST(WindowPlan, SharesWidePlanarWindowsAmongThreads) {
   EXPECT_TRUE(std::holds_alternative<WindowWalkPlan>(Case{64, 256, adaptive(60, 12)}.plan()));
   EXPECT_EQ((Case{64, 256, adaptive(60, 10)}.teams().column_bits), 1);

@@ -110,6 +110,26 @@ __device__ __forceinline__ void for_items_of_team(int64_t items, int team_lanes,
   }
 }
 
+// A joining lane's share of a row's parts. The rest of the device is idle by now, so only many
+// loads in flight hide their latency.
+__device__ __forceinline__ double sum_of_parts(const CheckRows& plan, int64_t row, int member) {
+  constexpr int kBatch = 2 * kLoadsInFlight;
+  const int parts = static_cast<int>(plan.split.parts.value());
+  const int step = plan.split.joining_lanes;
+  const double* part_sums = plan.part_sums + row * parts;
+  double sum = 0;
+#pragma unroll 1
+  for (int first = member; first < parts; first += kBatch * step) {
+    double terms[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i)
+      terms[i] = __ldcg(part_sums + min(first + i * step, parts - 1));
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) sum += first + i * step < parts ? terms[i] : 0;
+  }
+  return sum;
+}
+
 template <class T>
 __device__ __forceinline__ void count_bad(const CheckRows& plan, Tally& tally, int lane) {
 #pragma unroll 1
@@ -160,12 +180,8 @@ __global__ __launch_bounds__(kThreads, resident_blocks(3, 2)) void check_rows(
   if (parts > 1 && is_last_block(&slot.flags->ballot)) {
     for_items_of_team(plan.rows, split.joining_lanes, threadIdx.x, kThreads,
                       [&](int64_t row, int member, bool is_real) {
-                        double sum = 0;
-#pragma unroll 4
-                        for (int64_t part = member; part < parts; part += split.joining_lanes) {
-                          sum += __ldcg(plan.part_sums + row * parts + part);
-                        }
-                        sum = sum_of_team(sum, split.joining_lanes);
+                        const double sum =
+                            sum_of_team(sum_of_parts(plan, row, member), split.joining_lanes);
                         if (is_real) judge(row, sum, member, split.joining_lanes);
                       });
   }

@@ -7,6 +7,7 @@ from torch import distributions
 import surefoot
 from late_faults import cuda, fault, lagging
 from support import served
+from surefoot_simulator import active, counting
 
 NAN = float("nan")
 DRAWS = {
@@ -97,3 +98,27 @@ def test_a_sum_of_halves_is_refused_only_where_stock_needs_it(total, overflows):
                 weights.multinomial(3, True)
         else:
             assert weights.multinomial(3, True).lt(2000).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 70_001), (9, 3001), (300, 777)], ids=str)
+def test_every_part_of_a_long_row_counts_once(shape):
+    weights = torch.zeros(shape, dtype=torch.half)
+    weights[:, 0], weights[-1] = 1, 128
+    with surefoot.guard(), fault("overflow", f"row {shape[0] - 1}"):
+        weights.cuda().multinomial(3, True)
+    weights[-1] = 45_000 / shape[1]  # which overflows if half of it counts twice
+    with surefoot.guard(), served(stock=["aten::multinomial"]):
+        weights.cuda().multinomial(3, True)
+    weights[-1, :-1] = 0
+    with surefoot.guard():
+        assert weights.cuda().multinomial(3, True)[-1].tolist() == [shape[1] - 1] * 3
+
+
+@pytest.mark.skipif(not active(), reason="counts the simulator's trips to memory")
+@pytest.mark.parametrize("shape", [(1, 131_072), (32, 4096)], ids=str)
+def test_the_check_of_long_rows_waits_for_memory_only_a_few_times(shape):
+    weights = torch.rand(shape).cuda()
+    with surefoot.guard("deferred"), counting() as report:
+        weights.multinomial(3, True)
+    (check,) = (kernel for kernel in report.kernels if "check_rows" in kernel.name)
+    assert check.profile.longest_trips < 6

@@ -13,10 +13,16 @@ TEST(SplitRows, GivesShortRowsFewLanes) {
 }
 
 TEST(SplitRows, SplitsOnlyRowsThatAreLongAndFew) {
-  EXPECT_EQ(split_rows(2, 1023, {}).parts.value(), 1);
-  EXPECT_EQ(split_rows(2, 1024, {}).parts.value(), 2);
+  EXPECT_EQ(split_rows(2, 511, {}).parts.value(), 1);
+  EXPECT_EQ(split_rows(2, 512, {}).parts.value(), 2);
   EXPECT_EQ(split_rows(2112, 1024, {}).parts.value(), 2);
   EXPECT_EQ(split_rows(2113, 1024, {}).parts.value(), 1);
+}
+
+TEST(SplitRows, JoinsAsManyRowsAtOnceAsABlockCan) {
+  EXPECT_EQ(split_rows(8, 50'000, {}).joining_lanes, 32);
+  EXPECT_EQ(split_rows(9, 50'000, {}).joining_lanes, 16);
+  EXPECT_EQ(split_rows(300, 50'000, {}).joining_lanes, 1);
 }
 
 TEST(SplitRows, PartsCoverARowAndNoneIsEmpty) {

@@ -49,7 +49,9 @@ def figures_on(side: Side, events: Sequence[Event]) -> Figures:
             price = price_of(event, side)
             microseconds, new_bytes = price.microseconds, price.whole.peak_bytes
             if call.op is LOSS:
-                saved_bytes += (-1 if event.is_backward else 1) * prices(call, side)[0].whole.kept_bytes
+                saved_bytes += (-1 if event.is_backward else 1) * prices(call, side)[
+                    0
+                ].whole.kept_bytes
             title = f"{call}{' (rough)' * price.is_rough}"
             figures.served[call.name] = figures.served.get(call.name, 0) + microseconds
         else:

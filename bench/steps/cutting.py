@@ -48,7 +48,9 @@ def cut(call: Call, factor: int) -> Call:
         if name == "input_size":
             return cut_sizes(value, factor)
         if name == "output_size":  # which leaves out the batch and the channels
-            return cut_sizes((*call.operands[0].sizes[: -len(value)], *value), factor)[-len(value) :]
+            return cut_sizes((*call.operands[0].sizes[: -len(value)], *value), factor)[
+                -len(value) :
+            ]
         if name == "indices" and isinstance(value, tuple) and value[0] is None:
             return value  # as in x[:, i], where each sample uses all of them
         return smaller(value)

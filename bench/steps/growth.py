@@ -51,7 +51,9 @@ def spread(kernel: Kernel, counted: Kernel, blocks: float) -> Kernel:
         / (getattr(then, f"path_{unit}") / then.blocks or 1)
         for unit in ("instructions", "trips")
     }
-    return dataclasses.replace(kernel, profile=dataclasses.replace(now, blocks=round(blocks), **longest))
+    return dataclasses.replace(
+        kernel, profile=dataclasses.replace(now, blocks=round(blocks), **longest)
+    )
 
 
 def microseconds(

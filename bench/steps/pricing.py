@@ -121,6 +121,8 @@ def prices(call: Call, side: Side) -> list[Price]:
         starts, smaller_size = [Pass()] * len(wholes), 0
     sizes, is_rough = (smaller_size, larger_size, size), plan != plan_of(call, side)
     return [
-        Price(growth.microseconds(start.kernels, end.kernels, whole.kernels, sizes), whole, is_rough)
+        Price(
+            growth.microseconds(start.kernels, end.kernels, whole.kernels, sizes), whole, is_rough
+        )
         for start, end, whole in zip(starts, counted, wholes, strict=True)
     ]

@@ -65,7 +65,9 @@ def is_flat(call: Call) -> bool:
         if x.sizes
     }
     is_fill = call.name.startswith("new_")
-    return is_fill or call.name == "_fused_adamw_" or (len(walks) <= 1 and "softmax" not in call.name)
+    return (
+        is_fill or call.name == "_fused_adamw_" or (len(walks) <= 1 and "softmax" not in call.name)
+    )
 
 
 @functools.cache

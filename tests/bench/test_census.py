@@ -67,7 +67,9 @@ def test_the_tables_show_the_gain_and_its_source(graph_census):
     stock, ours = (steps.milliseconds(run, graph_census, side) for side in ("stock", "deferred"))
     assert f"| {stock / ours:.2f} |" in list(steps.steps(run))[-1] and stock > ours
     assert "| `graph` | `index_add_` |" in list(steps.served_ops(run))[-1]
-    assert "`_index_put_impl_ float32 [256, 64], int64 [1024]" in list(steps.costliest_calls(run))[1]
+    assert (
+        "`_index_put_impl_ float32 [256, 64], int64 [1024]" in list(steps.costliest_calls(run))[1]
+    )
 
 
 def test_a_recording_has_cudas_casts_and_attention_and_one_loss():

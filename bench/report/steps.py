@@ -62,8 +62,9 @@ def served_ops(run: Run) -> Iterator[str]:
         stock, ours = record.sides["stock"], record.sides["deferred"]
         for op, time in sorted(stock.served.items(), key=lambda item: -item[1]):
             if (share := time / stock.estimates[CARD]) >= 0.001:
-                times = figures([time / 1000, ours.served[op] / 1000], ".2f")
-                speed_up = f"{time / ours.served[op]:.2f}"
+                our_time = ours.served.get(op)  # its step may have no such call
+                times = figures([time / 1000, our_time and our_time / 1000], ".2f")
+                speed_up = figures([our_time and time / our_time], ".2f")
                 rows.append([f"`{record.name}`", f"`{op}`", f"{share:.1%}", times, speed_up])
     if rows:
         yield "### Whole steps"

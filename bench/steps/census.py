@@ -10,7 +10,7 @@ from bench.records import Figures, Record
 from bench.sides import DEFERRED, STOCK, STRICT, Side
 from bench.steps import roofline
 from bench.steps.calls import LOSS
-from bench.steps.pricing import Price, is_served, prices
+from bench.steps.pricing import Price, gradient_of, is_served, prices
 from bench.steps.recording import Event, record_step
 from bench.steps.step import Model
 
@@ -66,14 +66,24 @@ def figures_on(side: Side, events: Sequence[Event]) -> Figures:
     return figures
 
 
+def events_on(side: Side, build: Callable[[], Model], stocks: list[Event]) -> list[Event]:
+    """A side that lays out the loss's gradient in another way makes other calls after it."""
+    gradients = {e.call: gradient_of(e.call, side) for e in stocks if e.call.op is LOSS}
+    if all(call.results == (gradient,) for call, gradient in gradients.items()):
+        return stocks
+    return record_step(build, gradients)
+
+
 def take_census(build: Callable[[], Model], sides: Sequence[Side], record: Record) -> None:
     """Only stock and the two modes have one: nothing here knows what a compiler would fuse."""
     make_fault_slots()
-    events = []
+    stocks = []
     with noting_errors(record, STOCK):
-        events = [e for e in record_step(build) if not roofline.launches_nothing(e.call)]
-    for side in (STOCK, DEFERRED, STRICT) if events else ():
+        stocks = record_step(build)
+    for side in (STOCK, DEFERRED, STRICT) if stocks else ():
         if side is STOCK or side in sides:
             with noting_errors(record, side):
-                record.sides[side.name] = figures_on(side, events)
+                events = events_on(side, build, stocks)
+                launching = [e for e in events if not roofline.launches_nothing(e.call)]
+                record.sides[side.name] = figures_on(side, launching)
     torch.cuda.empty_cache()

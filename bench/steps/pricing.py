@@ -17,7 +17,7 @@ from bench.measure import requested_bytes
 from bench.sides import DEFERRED, STRICT, Side
 from bench.steps import growth
 from bench.steps.arguments import arguments_for
-from bench.steps.calls import LOSS, Call
+from bench.steps.calls import LOSS, Call, Operand
 from bench.steps.cutting import cut
 from surefoot_simulator import Kernel
 
@@ -33,6 +33,7 @@ class Pass:
     waits: int = 0
     peak_bytes: int = 0  # over what was held before it
     kept_bytes: int = 0
+    gradient: Operand | None = None  # from the loss's backward pass
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,13 @@ def run(call: Call, side: Side, *, is_dry: bool) -> list[Pass]:
             result = call.op(**arguments)
         if call.op is LOSS:
             with observed(passes):
-                torch.autograd.grad(result, arguments["self"])
+                (gradient,) = torch.autograd.grad(result, arguments["self"])
+            passes[-1].gradient = Operand.of(gradient)
     return passes
+
+
+def gradient_of(loss: Call, side: Side) -> Operand | None:
+    return run(loss, side, is_dry=True)[-1].gradient
 
 
 def plan_of(call: Call, side: Side) -> set[tuple[str, int]]:

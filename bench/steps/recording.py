@@ -1,8 +1,8 @@
 """Records the calls of a step, and the memory that is in use at each, on fake CUDA tensors."""
 
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from bench.sides import STOCK
-from bench.steps.calls import LOSS, Call, frozen, operands_in
+from bench.steps.calls import LOSS, Call, Operand, frozen, operands_in
 from bench.steps.step import Model, Steps
 
 aten = torch.ops.aten
@@ -93,20 +93,26 @@ class WholeLoss(torch.autograd.Function):
     """Each side decomposes the loss in its own way, so it is recorded as one call each way."""
 
     @staticmethod
-    def forward(context: Any, logits: Tensor, call: Call, recorder: Recorder) -> Tensor:
-        context.call, context.recorder = call, recorder
+    def forward(
+        context: Any, logits: Tensor, call: Call, gradient: Operand, recorder: Recorder
+    ) -> Tensor:
+        context.call, context.gradient, context.recorder = call, gradient, recorder
         recorder.note(call)
         return logits.new_empty((), dtype=torch.float32 if call.autocasts else logits.dtype)
 
     @staticmethod
-    def backward(context: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         context.recorder.note(context.call)
-        logits = context.call["self"]
-        return grad.new_empty(logits.sizes, dtype=logits.dtype), None, None
+        return context.gradient.empty("cuda"), None, None, None
 
 
-def record_step(build: Callable[[], Model]) -> list[Event]:
-    """Of a step that is not the first, so the optimizer has its state."""
+def record_step(
+    build: Callable[[], Model], gradients: Mapping[Call, Operand | None] | None = None
+) -> list[Event]:
+    """Of a step that is not the first, so the optimizer has its state.
+
+    `gradients` has the layout of each loss's gradient. Without one it is contiguous, as stock's is.
+    """
 
     def cross_entropy(logits: Tensor, target: Tensor, **options: Any) -> Any:
         defaults = {"weight": None, "reduction": "mean", "label_smoothing": 0}
@@ -114,9 +120,10 @@ def record_step(build: Callable[[], Model]) -> list[Event]:
             raise NotImplementedError(f"a loss with {options} cannot be recorded")
         ignored = options.get("ignore_index", -100)
         arguments = frozen([("self", logits), ("target", target), ("ignore_index", ignored)])
-        gradient = frozen([logits])
-        call = Call(LOSS, arguments, gradient, torch.is_autocast_enabled(), model.labelled)
-        return WholeLoss.apply(logits, call, recorder)
+        dense = Operand.of(torch.empty(logits.shape, dtype=logits.dtype, device="meta"))
+        dense = replace(dense, device="cuda")
+        call = Call(LOSS, arguments, (dense,), torch.is_autocast_enabled(), model.labelled)
+        return WholeLoss.apply(logits, call, (gradients or {}).get(call) or dense, recorder)
 
     with (
         # The simulator turns the fused kernels off, and transformers avoids them for fake tensors.

@@ -10,7 +10,7 @@ from bench.records import Record
 from bench.report import steps
 from bench.report.run import Run
 from bench.sides import DEFERRED, STOCK, STRICT
-from bench.steps import pricing, roofline
+from bench.steps import census, pricing, roofline
 from bench.steps.calls import LOSS, Operand
 from bench.steps.census import take_census
 from bench.steps.cutting import cut, resized
@@ -81,6 +81,22 @@ def test_a_recording_has_cudas_casts_and_attention_and_one_loss():
     assert not [name for name in names if "softmax" in name or "nll" in name]
     products = (event.call for event in events if event.call.name in ("mm", "addmm"))
     assert {x.dtype for call in products for x in call.operands} == {torch.bfloat16}
+
+
+def test_the_calls_after_a_loss_get_the_layout_of_that_sides_gradient(monkeypatch):
+    def build():
+        head, labels = torch.nn.PReLU(), torch.empty(2, 8, 8, dtype=torch.long)
+        images = torch.empty(2, 8, 8, 5).permute(0, 3, 1, 2)
+        return Model(head, lambda: F.cross_entropy(head(images), labels))
+
+    def strides(events):
+        (call,) = (event.call for event in events if event.call.name == "_prelu_kernel_backward")
+        return call["grad_output"].strides
+
+    stocks = record_step(build)
+    assert census.events_on(STOCK, build, stocks) is stocks and strides(stocks) == (320, 64, 8, 1)
+    monkeypatch.setattr(census, "gradient_of", lambda call, side: call["self"])
+    assert strides(census.events_on(DEFERRED, build, stocks)) == (320, 1, 40, 5)
 
 
 def test_the_library_says_what_is_served():

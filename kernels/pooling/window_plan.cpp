@@ -222,6 +222,11 @@ std::optional<SharedStripPlan> plan_signal(AveragePool pool, const DeviceLimits&
   auto& [depth, rows, columns] = pool.axes;
   if (depth != PoolAxis{} || rows != PoolAxis{} || columns.output == 1) return std::nullopt;
   if (columns.kernel < tuning.pool_min_signal_overlap * columns.stride) return std::nullopt;
+  // A walk needs only a batch or two of loads for a short window.
+  if (columns.kernel < 2 * int64_t{kTapBatch}) return std::nullopt;
+  // Of the threads that stage samples, only one in each stride sums a window. A team has more.
+  const bool is_forward = pool.direction == PoolDirection::kForward;
+  if (is_forward && columns.stride >= tuning.pool_wide_step_elements) return std::nullopt;
   std::swap(rows, columns);
   std::swap(pool.source_strides[3], pool.source_strides[4]);
   std::swap(pool.target_strides[3], pool.target_strides[4]);

@@ -157,10 +157,12 @@ TEST(WindowPlan, SharesASignalOnlyIfManyWindowsCoverEachSample) {
     pool.axes[1] = {};
     return std::holds_alternative<SharedStripPlan>(plan_pool(pool, {}, {}));
   };
-  EXPECT_FALSE(is_shared(3, 1));
-  EXPECT_TRUE(is_shared(4, 1));
-  EXPECT_FALSE(is_shared(51, 13));
-  EXPECT_TRUE(is_shared(52, 13));
+  EXPECT_FALSE(is_shared(2 * kTapBatch - 1, 1));
+  EXPECT_TRUE(is_shared(2 * kTapBatch, 1));
+  EXPECT_TRUE(is_shared(100, 5));
+  EXPECT_FALSE(is_shared(100, 6));
+  EXPECT_FALSE(is_shared(19, 5));
+  EXPECT_TRUE(is_shared(20, 5));
 }
 
 TEST(WindowPlan, SharesWidePlanarWindowsAmongThreads) {

@@ -31,14 +31,16 @@ def step_row(run: Run, record: Record, peers: list[str]) -> dict[str, str]:
         "batch": record.inputs,
         "stock, ms": figures([stocks], ".1f"),
         **{PEERS.get(side, side): speed_up(side) for side in (*MODES, *peers)},
-        "peak GiB": figures((side and side.peak_bytes / 2**30 for side in sides), ".1f"),
+        "peak GiB": figures((side.peak_bytes / 2**30 if side else None for side in sides), ".1f"),
     }
     if run.is_timed:
         return row | {"spread": f"{max(side.spread for side in record.sides.values()):.0%}"}
     stock = record.sides["stock"]
     return row | {
         "served": f"{sum(stock.served.values()) / stock.estimates[CARD]:.0%}",
-        "added waits": figures((side and side.counts["host_waits"] for side in sides[1:]), ".0f"),
+        "added waits": figures(
+            (side.counts["host_waits"] if side else None for side in sides[1:]), ".0f"
+        ),
     }
 
 

@@ -34,7 +34,7 @@ def integers(call: Call, name: str, position: int, x: Operand) -> Tensor | None:
         return uniform(call["self"].sizes[call["dim"] or position], *x.sizes)
     if name in ("offsets", "offset2bag", "bag_size"):
         length, count = call["indices"].numel // call["offsets"].numel, torch.arange(x.numel)
-        by_name = {"offsets": count * length, "offset2bag": count // length}
+        by_name: dict[str, Tensor] = {"offsets": count * length, "offset2bag": count // length}
         return by_name.get(name, torch.full(x.sizes, length))
     return None
 

@@ -114,6 +114,8 @@ def record_step(
     `gradients` has the layout of each loss's gradient. Without one it is contiguous, as stock's is.
     """
 
+    recorder = Recorder()
+
     def cross_entropy(logits: Tensor, target: Tensor, **options: Any) -> Any:
         defaults = {"weight": None, "reduction": "mean", "label_smoothing": 0}
         if any(options.get(name, value) != value for name, value in defaults.items()):
@@ -123,14 +125,15 @@ def record_step(
         dense = Operand.of(torch.empty(logits.shape, dtype=logits.dtype, device="meta"))
         dense = replace(dense, device="cuda")
         call = Call(LOSS, arguments, (dense,), torch.is_autocast_enabled(), model.labelled)
-        return WholeLoss.apply(logits, call, (gradients or {}).get(call) or dense, recorder)
+        gradient = (gradients or {}).get(call) or dense
+        return WholeLoss.apply(logits, call, gradient, recorder)  # type: ignore[no-untyped-call]
 
     with (
         # The simulator turns the fused kernels off, and transformers avoids them for fake tensors.
         sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]),
         mock.patch("transformers.utils.import_utils.is_fake_tensor", lambda x: False),
         mock.patch.object(F, "cross_entropy", cross_entropy),
-        Recorder() as recorder,
+        recorder,
     ):
         with torch.device("cuda"):
             model = build()

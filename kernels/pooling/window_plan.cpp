@@ -224,9 +224,10 @@ std::optional<SharedStripPlan> plan_signal(AveragePool pool, const DeviceLimits&
   if (columns.kernel < tuning.pool_min_signal_overlap * columns.stride) return std::nullopt;
   // A walk needs only a batch or two of loads for a short window.
   if (columns.kernel < 2 * int64_t{kTapBatch}) return std::nullopt;
-  // Of the threads that stage samples, only one in each stride sums a window. A team has more.
-  const bool is_forward = pool.direction == PoolDirection::kForward;
-  if (is_forward && columns.stride >= tuning.pool_wide_step_elements) return std::nullopt;
+  // One thread sums a whole window, and only one in each stride has any. A team shares it out.
+  const bool suits_teams =
+      columns.stride >= tuning.pool_wide_step_elements || columns.kernel > kSharedStripThreads / 2;
+  if (suits_teams && pool.direction == PoolDirection::kForward) return std::nullopt;
   std::swap(rows, columns);
   std::swap(pool.source_strides[3], pool.source_strides[4]);
   std::swap(pool.target_strides[3], pool.target_strides[4]);

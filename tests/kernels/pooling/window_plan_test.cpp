@@ -159,6 +159,8 @@ TEST(WindowPlan, SharesASignalOnlyIfManyWindowsCoverEachSample) {
   };
   EXPECT_FALSE(is_shared(2 * kTapBatch - 1, 1));
   EXPECT_TRUE(is_shared(2 * kTapBatch, 1));
+  EXPECT_TRUE(is_shared(128, 1));
+  EXPECT_FALSE(is_shared(129, 1));
   EXPECT_TRUE(is_shared(100, 5));
   EXPECT_FALSE(is_shared(100, 6));
   EXPECT_FALSE(is_shared(19, 5));

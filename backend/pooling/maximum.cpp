@@ -66,24 +66,22 @@ std::optional<MaxWindows> adaptive_windows(const Call& call, const Tensor& self,
   return windows;
 }
 
-// Those that stock gives a result, or none for contiguous ones. Its adaptive pool drops
-// channels-last in three dimensions, where its sliding pool keeps it even without a batch.
-c10::DimVector result_strides(const Tensor& self, const MaxWindows& windows, at::IntArrayRef sizes) {
-  if (windows.rank == 2) {
-    if (self.suggest_memory_format() != at::MemoryFormat::ChannelsLast) return {};
-    return c10::DimVector(c10::get_channels_last_strides_2d(sizes));
-  }
-  const bool is_channels_last =
-      self.dim() == 5 ? self.suggest_memory_format() == at::MemoryFormat::ChannelsLast3d
-                      : !self.is_contiguous() && self.permute({1, 2, 3, 0}).is_contiguous();
-  if (windows.is_adaptive || !is_channels_last) return {};
-  return c10::DimVector(c10::get_channels_last_strides_3d(sizes));
+// Of stock's results. Its adaptive pool drops channels-last in three dimensions, where its sliding
+// pool keeps it even without a batch.
+bool is_channels_last(const Tensor& self, const MaxWindows& windows) {
+  if (windows.rank == 2) return self.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
+  if (windows.is_adaptive) return false;
+  return self.dim() == 5 ? self.suggest_memory_format() == at::MemoryFormat::ChannelsLast3d
+                         : !self.is_contiguous() && self.permute({1, 2, 3, 0}).is_contiguous();
 }
 
-const Tensor& set_result(Call& call, int position, const Tensor& self, const MaxWindows& windows,
-                         at::IntArrayRef sizes, at::ScalarType dtype) {
-  const Tensor& result =
-      call.outputs.set(position, sizes, result_strides(self, windows, sizes), dtype);
+// `channels_last` is the rank of that format, or 0.
+const Tensor& set_result(Call& call, int position, at::IntArrayRef sizes, at::ScalarType dtype,
+                         int channels_last) {
+  std::vector<int64_t> strides;
+  if (channels_last == 2) strides = c10::get_channels_last_strides_2d(sizes);
+  if (channels_last == 3) strides = c10::get_channels_last_strides_3d(sizes);
+  const Tensor& result = call.outputs.set(position, sizes, strides, dtype);
   if (call.outputs.form() == Form::kOut) at::assert_no_internal_overlap(result);
   mutable_bytes_of(result);  // ends any sharing
   return result;
@@ -94,8 +92,9 @@ void take_maxima(Call& call, const Tensor& self, const std::optional<MaxWindows>
   if (!windows) return call.decline();
   // Stock computes the values alone with the op that has indices.
   if (call.prefers_stock()) return has_indices ? call.leave_to_stock() : call.decline();
-  const Tensor& target = set_result(call, 0, self, *windows, windows->sizes, self.scalar_type());
-  if (has_indices) set_result(call, 1, self, *windows, windows->sizes, at::kLong);
+  const int channels_last = is_channels_last(self, *windows) ? windows->rank : 0;
+  const Tensor& target = set_result(call, 0, windows->sizes, self.scalar_type(), channels_last);
+  if (has_indices) set_result(call, 1, windows->sizes, at::kLong, channels_last);
   if (target.numel() == 0) return;
   const Tensor source = unshared(call, self);
   call.device.launch(plan_max_pool(plane_operands(windows->rank, source, target, call.outputs[1]),
@@ -129,29 +128,27 @@ void spread_maxima(CheckedCall& call, const Tensor& grad_output, const Tensor& s
   call.subject = {self.scalar_type(), flattened};
   Bounds bounds{leading, flattened.back()};
   if (!windows->is_adaptive) bounds.ignored = -1;  // as the CPU's kernels do
-  if (call.prefers_stock()) {
-    if (!is_trusted) check(call, indices, bounds);
-    return call.leave_to_stock();
-  }
+  const bool has_gate = call.outputs.form() == Form::kOut && !call.prefers_stock();
+  if (!is_trusted && !has_gate) check(call, indices, bounds);  // which may replace them
+  if (call.prefers_stock()) return call.leave_to_stock();
 
-  const Tensor& target = set_result(call, 0, self, *windows, self.sizes(), self.scalar_type());
+  const bool keeps_format = self.dim() == windows->rank + 2;
+  const Tensor& target = set_result(call, 0, self.sizes(), self.scalar_type(),
+                                    keeps_format && is_channels_last(self, *windows) ? windows->rank : 0);
   if (target.numel() == 0) return;
-  const Tensor source = unshared(call, grad_output);
-  Tensor positions = unshared(call, indices);
-  IndexCheck index_check(call.subject);
-  CheckPlan checks;
-  if (!is_trusted) {
-    positions = index_check.add(indices.as(positions), bounds);
-    checks = arrange_check(call, index_check, FirstWrite::kOutput);
+  KernelCheck gate;
+  if (!is_trusted && has_gate) {
+    IndexCheck index_check(call.subject);
+    index_check.add(indices, bounds);
+    gate = arrange_check(call, index_check).writers;
   }
+  const Tensor source = unshared(call, grad_output);
+  const Tensor positions = unshared(call, indices);
   const kernels::PlaneOperands operands = plane_operands(windows->rank, source, target, positions);
   const kernels::DeviceLimits& limits = call.device.limits();
-  call.device.launch(plan_max_gradient(operands, windows->axes, limits, call.device.tuning()),
-                     checks.writers);
-  if (is_trusted) return;
-  call.device.launch(
-      plan_strays(operands, windows->axes, index_check.lists()[0], limits, call.device.tuning()),
-      checks.first_kernel, checks.writers);
+  const kernels::Tuning& tuning = call.device.tuning();
+  call.device.launch(plan_max_gradient(operands, windows->axes, limits, tuning), gate);
+  if (!is_trusted) call.device.launch(plan_strays(operands, windows->axes, limits, tuning), gate);
 }
 
 }  // namespace

@@ -15,6 +15,6 @@ cudaError_t launch(const RowMeanPlan& plan, cudaStream_t stream);
 
 cudaError_t launch(const MaxPoolPlan& plan, cudaStream_t stream);
 cudaError_t launch(const MaxGradientPlan& plan, KernelCheck check, cudaStream_t stream);
-cudaError_t launch(const StrayPlan& plan, FaultSlot slot, KernelCheck check, cudaStream_t stream);
+cudaError_t launch(const StrayPlan& plan, KernelCheck check, cudaStream_t stream);
 
 }  // namespace surefoot::kernels::pooling

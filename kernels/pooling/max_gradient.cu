@@ -7,12 +7,6 @@
 namespace surefoot::kernels::pooling {
 namespace {
 
-// One that does not fit matches no element.
-template <class Index>
-__device__ __forceinline__ Index narrowed(int64_t index) {
-  return sizeof(Index) == sizeof(int64_t) || index >> 32 == 0 ? static_cast<Index>(index) : -1;
-}
-
 template <class Own>
 __global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(3))
     max_pool_gradient(const __grid_constant__ MaxGradientPlan plan, KernelCheck check) {
@@ -66,7 +60,7 @@ __global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(3))
             if (!rows[r].holds(y)) continue;
 #pragma unroll
             for (int i = 0; i < Own::kSize; ++i) {
-              if (narrowed<Index>(wide[i]) == top + r * row_size) {
+              if (static_cast<Index>(wide[i]) == top + r * row_size) {
                 sums[r].elements[i] += gradient.elements[i];
               }
             }
@@ -85,16 +79,14 @@ __global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(3))
 
 template <class T>
 __global__ void __launch_bounds__(kTeamThreads, half_occupancy(kTeamThreads))
-    add_stray_gradients(const __grid_constant__ StrayPlan plan, FaultSlot slot, KernelCheck check) {
+    add_stray_gradients(const __grid_constant__ StrayPlan plan, KernelCheck check) {
   if (is_shut(check)) return;
   const Strip<T, PlaneVector::kSingle> strip(plan);
-  bool bad = false;
 #pragma unroll 1
   for (int64_t row = strip.row; row < strip.row_end && strip.exists; ++row) {
-    const int64_t raw = strip.template at<int64_t>(plan.indices, strip.z, row, strip.x).load()[0];
-    int64_t index = plan.list.resolve(raw, bad);
-    if (index == kNoIndex) continue;
-    bool was_gathered = index == raw;
+    int64_t index = strip.template at<int64_t>(plan.indices, strip.z, row, strip.x).load()[0];
+    if (index < 0) continue;
+    bool was_gathered = true;
     bool is_empty = false;
     const auto take = [&](PlaneDim d, int64_t output) {
       const MaxAxis& axis = plan.axes[d];
@@ -107,11 +99,10 @@ __global__ void __launch_bounds__(kTeamThreads, half_occupancy(kTeamThreads))
     const int64_t x = take(kWidth, strip.x);
     const int64_t y = take(kHeight, row);
     const int64_t z = take(kDepth, strip.z);
-    if (was_gathered || is_empty) continue;
+    if (was_gathered || is_empty || index != 0) continue;  // the last is beyond the plane
     atomicAdd(reinterpret_cast<T*>(strip.at(plan.source, z, y, x).address),
               strip.at(plan.target, strip.z, row, strip.x).load()[0]);
   }
-  report_if(bad, &plan.list, 1, slot);
 }
 
 }  // namespace
@@ -121,9 +112,9 @@ cudaError_t launch(const MaxGradientPlan& plan, KernelCheck check, cudaStream_t 
                      stream, plan, check);
 }
 
-cudaError_t launch(const StrayPlan& plan, FaultSlot slot, KernelCheck check, cudaStream_t stream) {
+cudaError_t launch(const StrayPlan& plan, KernelCheck check, cudaStream_t stream) {
   with_floating(plan.dtype, [&]<class T>(T) {
-    add_stray_gradients<T><<<plan.blocks, kTeamThreads, 0, stream>>>(plan, slot, check);
+    add_stray_gradients<T><<<plan.blocks, kTeamThreads, 0, stream>>>(plan, check);
   });
   return cudaGetLastError();
 }

@@ -66,13 +66,13 @@ MaxGradientPlan plan_max_gradient(const PlaneOperands& operands, const MaxAxes& 
   return {plan_walk(operands, demands, limits, tuning), axes};
 }
 
-StrayPlan plan_strays(PlaneOperands operands, const MaxAxes& axes, const IndexList& list,
+StrayPlan plan_strays(PlaneOperands operands, const MaxAxes& axes, 
                       const DeviceLimits& limits, const Tuning& tuning) {
   std::swap(operands.source, operands.target);
   std::swap(operands.source_sizes, operands.target_sizes);
   // Vectors may overlap, and would then add twice.
   const auto [depth, height, width] = operands.source_sizes;
-  return {plan_walk(operands, {.is_wide = true}, limits, tuning), axes, list,
+  return {plan_walk(operands, {.is_wide = true}, limits, tuning), axes,
           {FastDivisor(depth), FastDivisor(height), FastDivisor(width)}};
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/common/planes.h"
-#include "kernels/faults/index_list.h"
+#include "kernels/faults/slot.h"
 #include "kernels/pooling/window_axis.h"
 
 namespace surefoot::kernels::pooling {
@@ -60,12 +60,11 @@ struct MaxGradientPlan : PlaneWalk {
   MaxAxes axes;
 };
 
-// For indices that no forward pass is known to have made: a walk over them, which checks each, and
+// For indices that no forward pass is known to have made: a walk over them, which
 // adds the gradients whose index lies outside their own window. Its `source` is the gradient of the
 // input, which it writes, and its `target` that of the output.
 struct StrayPlan : PlaneWalk {
   MaxAxes axes;
-  IndexList list;
   std::array<FastDivisor, 3> input_sizes;
 };
 
@@ -74,7 +73,7 @@ MaxPoolPlan plan_max_pool(PlaneOperands operands, MaxAxes axes, const DeviceLimi
 MaxGradientPlan plan_max_gradient(const PlaneOperands& operands, const MaxAxes& axes,
                                   const DeviceLimits& limits, const Tuning& tuning);
 // `operands` are those of the gradient.
-StrayPlan plan_strays(PlaneOperands operands, const MaxAxes& axes, const IndexList& list,
+StrayPlan plan_strays(PlaneOperands operands, const MaxAxes& axes, 
                       const DeviceLimits& limits, const Tuning& tuning);
 
 }  // namespace surefoot::kernels::pooling

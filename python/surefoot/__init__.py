@@ -1,4 +1,4 @@
-"""Faster, checked indexing, stacking and average pooling for PyTorch on CUDA.
+"""Faster, checked indexing, pooling and other memory-bound ops for PyTorch on CUDA.
 
 Importing the package loads the library and changes nothing else. Turn it on with `guard` or
 `enable`.

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -29,6 +30,7 @@ __all__ = [
     "MapFetcher",
     "Overload",
     "add_lambda_guard",
+    "autograd_restored",
     "awaited_batches",
     "call_after_backward",
     "call_unseen",
@@ -62,6 +64,17 @@ _KERNEL_LINE = r"^(\w+)(?:\[alias\])?(?: \(inactive\))?: (.*?) :: "
 _PLAIN_KEYS = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 _version = vars(TensorBase)["_version"].__get__
 _STEP_CODE = torch.optim.Optimizer.profile_hook_step(print).__code__
+
+
+@contextmanager
+def autograd_restored() -> Iterator[None]:
+    """For code that a kernel calls from below autograd. A backward pass stays on this thread."""
+    guard: Any = torch._C._SetExcludeDispatchKeyGuard  # type: ignore[attr-defined,unused-ignore]
+    with (
+        guard(torch._C.DispatchKey.AutogradFunctionality, False),  # type: ignore[attr-defined,unused-ignore]
+        torch.autograd.set_multithreading_enabled(False),
+    ):
+        yield
 
 
 def call_unseen(op: torch._ops.OpOverloadPacket, *arguments: Any) -> Any:

@@ -138,7 +138,7 @@ def test_one_process(name, mistake, tmp_path):
         model, errors, folder = Classifier().cuda(), [], tmp_path / mode
         optimizer = torch.optim.AdamW(model.parameters(), 0.1)
         folder.mkdir()
-        with served("aten::embedding", "aten::nll_loss_backward"), lagging(mode):
+        with served("aten::embedding", "surefoot::cross_entropy_backward"), lagging(mode):
             more = loop(model, optimizer, batches(mistake), errors, folder)
         assert errors == [BAD_VALUE]
         return state_of(model, optimizer) | more

@@ -86,19 +86,19 @@ MODELS = {
     "gpt2": (
         gpt2,
         gpt2_loss,
-        ["embedding", "embedding_dense_backward", "nll_loss_forward"],
+        ["embedding", "embedding_dense_backward", "cross_entropy_loss"],
         [50, "modeling_gpt2.py", "token"],
     ),
     "detr": (
         detr,
         detr_loss,
-        ["index", "index_put_", "cat", "nll_loss2d_backward"],
+        ["index", "index_put_", "cat", "cross_entropy_loss"],
         [5, "loss_for_object_detection.py", "counted from 1"],
     ),
     "densenet": (
         densenet,
         densenet_loss,
-        ["cat", "avg_pool2d", "avg_pool2d_backward", "mean"],
+        ["cat", "avg_pool2d", "avg_pool2d_backward", "mean", "max_pool2d_with_indices_backward"],
         [6, "test_models.py", "counted from 1"],
     ),
 }
@@ -133,6 +133,54 @@ def test_training_agrees_with_the_cpu_and_names_the_classic_mistake(name, mode):
     print(caught.value)
     assert_mentions(caught.value, *facts)
     assert_cuda_works()
+
+
+def segformer():
+    config = transformers.SegformerConfig(
+        num_encoder_blocks=2,
+        depths=[1, 1],
+        hidden_sizes=[8, 16],
+        patch_sizes=[7, 3],
+        strides=[4, 2],
+        sr_ratios=[2, 1],
+        num_attention_heads=[1, 2],
+        mlp_ratios=[1, 1],
+        decoder_hidden_size=8,
+        num_labels=5,
+    )
+    images, labels = torch.randn(2, 3, 32, 32).cuda(), torch.randint(5, [2, 32, 32]).cuda()
+    labels[:, :3] = config.semantic_loss_ignore_index
+    model = transformers.SegformerForSemanticSegmentation(config)
+    return model, lambda model, _: model(images, labels=labels).loss
+
+
+def swin():
+    """Its maps are no multiple of its windows, so it pads them."""
+    sizes = {"embed_dim": 8, "depths": [2], "num_heads": [2], "window_size": 4, "mlp_ratio": 1}
+    config = transformers.SwinConfig(image_size=24, num_labels=5, **sizes)
+    images, labels = torch.randn(2, 3, 24, 24).cuda(), torch.tensor([4, 1]).cuda()
+    model = transformers.SwinForImageClassification(config)
+    return model, lambda model, _: model(images, labels=labels).loss
+
+
+VISION = {
+    segformer: ["upsample_bilinear2d", "upsample_bilinear2d_backward", "cross_entropy_loss"],
+    swin: ["roll", "constant_pad_nd", "clone", "cross_entropy_loss"],
+}
+
+
+@pytest.mark.parametrize("build", VISION)
+def test_training_with_dropout_agrees_with_stock(build):
+    def trained():
+        torch.manual_seed(0)
+        model, loss_of = build()
+        return train(model.cuda(), loss_of, "cuda")
+
+    expected = trained()
+    with served(*(f"aten::{op}" for op in VISION[build])), surefoot.guard("deferred"):
+        actual = trained()
+    print("losses with Surefoot", actual[0], "and on stock", expected[0])
+    torch.testing.assert_close(actual, expected, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("beams", [1, 3])

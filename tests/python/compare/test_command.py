@@ -16,6 +16,7 @@ from surefoot._cli.compare.records import Agreement, Report, Row
 from surefoot._cli.compare.table import MAX_SITES, render
 
 PREAMBLE = "import os, sys, torch, torch.nn.functional as F, surefoot, surefoot_simulator\n"
+RIGHT = Agreement.SAME, Agreement.CLOSE, Agreement.STOCK_OFF
 COMMAND = [sys.executable, "-m", "surefoot"]
 
 
@@ -43,6 +44,30 @@ class Program:
     def at(self, mark, kind="rows"):
         (report,) = self.reports()
         return [each for each in report[kind] if each["site"] == self.site(mark)]
+
+
+def test_a_fused_loss_is_compared_with_its_gradient_and_upsampling_is_not_accused(tmp_path):
+    job = Program(
+        tmp_path,
+        """
+        torch.manual_seed(0)
+        x, labels = torch.randn(1, 4, 3, 300).cuda().requires_grad_(), torch.randint(4, [1, 1, 500])
+        y = F.interpolate(x, scale_factor=1.3)  # nearest
+        y = F.interpolate(y, (3, 1000), mode="bilinear")  # bilinear
+        y = F.max_pool2d(y, 2)  # pool
+        F.cross_entropy(y.detach(), labels.cuda())  # evaluated
+        F.cross_entropy(y, labels.cuda()).backward()  # trained
+        print(x.grad.tolist(), surefoot.stats())
+        """,
+    )
+    result = job.compare()
+    assert (result.returncode, result.stdout) == (0, job.launch("run", "job.py").stdout)
+    for mark in "nearest", "bilinear", "pool":
+        assert [row["is_backward"] for row in job.at(mark)] == [False, True]
+        assert all(Agreement(row["agreement"]) in RIGHT for row in job.at(mark))
+    (evaluated,), (trained,) = job.at("evaluated"), job.at("trained")
+    assert Agreement(trained["agreement"]) is Agreement.CLOSE
+    assert trained["stock_microseconds"] > 1.3 * evaluated["stock_microseconds"]
 
 
 def test_the_program_gives_what_it_gives_under_run_and_each_call_is_counted(tmp_path):

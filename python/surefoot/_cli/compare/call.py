@@ -1,13 +1,13 @@
 """One call of one overload, as the dispatcher gave it."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..._torch_internals import Overload, parameters_of
+from ..._torch_internals import Overload, autograd_restored, parameters_of
 
 VECTOR_BYTES = 16  # kernels tell no greater alignments apart
 BLOCK_BYTES = 512  # the allocator's alignment
@@ -67,17 +67,21 @@ class Call:
     op: Overload
     name: str  # "aten::index_add_"
     arguments: dict[str, Any]
+    # The fused loss and its gradient have no separate counterparts in stock, so they run together.
+    has_gradient: bool = False
 
     @classmethod
     def of(cls, name: str, overload: str, values: list[Any]) -> "Call":
         op = getattr(getattr(torch.ops.aten, name.removeprefix("aten::")), overload or "default")
-        return cls(op, name, dict(zip(parameters_of(op), values, strict=True)))
+        is_trained = name == "aten::cross_entropy_loss" and values[0].requires_grad
+        arguments = dict(zip(parameters_of(op), values, strict=True))
+        return cls(op, name, arguments, is_trained and torch.is_grad_enabled())
 
     def __str__(self) -> str:
         return ", ".join(map(_describe, self.arguments.values()))
 
     def replacing(self, arguments: dict[str, Any]) -> "Call":
-        return Call(self.op, self.name, {**self.arguments, **arguments})
+        return replace(self, arguments={**self.arguments, **arguments})
 
     def written(self) -> list[str]:
         return [name for name, is_written in parameters_of(self.op).items() if is_written]
@@ -87,6 +91,11 @@ class Call:
         return self.replacing({name: _twin(self.arguments[name]) for name in self.written()})
 
     def run(self) -> list[Tensor]:
+        if self.has_gradient:
+            with autograd_restored():
+                logits = self.arguments["self"].detach().requires_grad_()
+                loss = self.op(**{**self.arguments, "self": logits})
+                return [loss.detach(), *torch.autograd.grad(loss, logits, torch.ones_like(loss))]
         results = list(tensors_in(self.op(**self.arguments)))
         # A bag's other results are for its gradient, and each implementation has its own.
         return results[:1] if self.name.startswith("aten::_embedding_bag") else results

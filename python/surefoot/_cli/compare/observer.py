@@ -88,7 +88,8 @@ class _Observer:
         is_capturing: bool,
     ) -> None:
         call = Call.of(op, overload, arguments)
-        signature = call.op, signature_of(arguments), torch.are_deterministic_algorithms_enabled()
+        is_deterministic = torch.are_deterministic_algorithms_enabled()
+        signature = call.op, call.has_gradient, signature_of(arguments), is_deterministic
         place = f"{_shortened(file)}:{line}" if file else ""
         with self._lock:
             site, is_urgent = self._site(place, group, node, node_number, arguments), False

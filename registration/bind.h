@@ -83,7 +83,8 @@ void for_each_tensor(const Arg& arg, Visit&& visit) {
 // have released its storage by then.
 constexpr bool is_only_a_shape(std::string_view op, size_t position) {
   return position == 1 && op.ends_with("_backward") &&
-         (op.find("avg_pool") != op.npos || op.find("nll_loss") != op.npos);
+         (op.find("avg_pool") != op.npos || op.find("nll_loss") != op.npos ||
+          op.find("_pad") != op.npos);
 }
 
 // An argument as the body's parameter `Param` wants it. A body that takes a list of tensors checks

@@ -14,7 +14,7 @@ FLOORS = [
     ["registration"],
     [
         f"backend/{name}"
-        for name in ("indexing", "pooling", "preconditions", "segments", "stacking")
+        for name in ("copies", "indexing", "pooling", "preconditions", "segments", "stacking")
     ],
     ["backend/lowering"],
     ["backend/check"],

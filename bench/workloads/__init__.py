@@ -1,6 +1,7 @@
 """Every workload. A file has one family, or one field's share of the everyday calls."""
 
 from bench.workloads import (
+    copies,
     graphs,
     indexing,
     language,
@@ -16,6 +17,8 @@ from bench.workloads import (
 _FAMILIES = [
     *(module.workload for module in (indexing, stacking, pooling, segments)),
     *(module.everyday for module in (language, recommendation, graphs, vision, small)),
+    copies.workload,
+    copies.rolls_and_pads,
     small.workload,
     sizes.workload,
 ]

@@ -73,6 +73,18 @@ struct Tuning {
   // Rows this long take one to a step, so that a thread's loads share their sectors. Unmeasured.
   int64_t stack_long_row_bytes = 1024;
 
+  // A larger copy is cut into several launches, and a larger gradient counts in 64 bits. In units
+  // of 1,024. This is the most that 32-bit coordinates allow, and only tests gain by less.
+  int64_t copy_max_launch_kibi_items = 1 << 20;
+  // With a longer stride, in words, one load of a packed vector touches too many lines. Counted.
+  int64_t copy_max_packed_stride = 2;
+  // A transpose whose tiles would be emptier than this goes word by word. Estimated.
+  int64_t copy_min_tile_percent = 30;
+  // With fewer planes, a thread that takes a group of them mostly idles. Counted.
+  int64_t fold_min_grouped_planes = 3;
+  // Sharing an element's taps costs its warp about as much as adding this many. Counted.
+  int64_t fold_max_own_taps = 16;
+
   // Rows in a strip whose neighbours share source rows, and in one that only spreads a thread's
   // set-up. Longer strips do less work in all, but have fewer threads to hide latency. Counted.
   int64_t pool_overlapping_strip_rows = 16;

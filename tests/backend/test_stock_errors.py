@@ -14,6 +14,7 @@ NAMES = [
         for pool in ("avg_pool", "adaptive_avg_pool", "max_unpool")
         for rank in (1, 2, 3)
     ),
+    "roll",
     *("nn.functional.multi_margin_loss", "nn.functional.multilabel_margin_loss"),
 ]
 OPS = [op for op in op_infos(*NAMES) if op.error_inputs_func]

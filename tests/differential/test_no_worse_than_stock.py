@@ -1,5 +1,6 @@
 """Every op, with an operand or a setting that stock copes with."""
 
+import re
 from contextlib import contextmanager, nullcontext
 
 import pytest
@@ -40,7 +41,7 @@ def is_only_a_shape(op, position):
     name = op._schema.name
     if name == "aten::_gather_sparse_backward":
         return position == 0
-    return position == 1 and name.endswith("_backward") and ("avg_pool" in name or "nll" in name)
+    return position == 1 and name.endswith("_backward") and re.search("avg_pool|nll|_pad", name)
 
 
 @pytest.mark.parametrize("device", ["cuda", "cpu"])

@@ -1,0 +1,38 @@
+// The general copy: threads follow the target, and each finds its words in the source.
+#pragma once
+
+#include "kernels/common/fast_divisor.h"
+#include "kernels/common/grid.h"
+#include "kernels/copies/copy.h"
+
+namespace surefoot::kernels::copies {
+
+inline constexpr int kRemapThreads = 256;
+
+// Estimated: enough loads in flight, and few enough instructions before the first of them.
+constexpr int words_per_thread(int word_bytes) { return word_bytes == kMaxWordBytes ? 2 : 4; }
+
+struct RemapAxis {
+  FastDivisor size;
+  int64_t stride_bytes;
+  AxisMap<int32_t> map;
+  bool is_plain;
+};
+
+struct RemapPlan {
+  std::byte* target;
+  const std::byte* source;
+  Readable storage;
+  Pattern filler;
+  int word_bytes;
+  bool packs;  // whether a thread packs words into 16 bytes of the target, or stores them singly
+  uint32_t words;
+  Grid grid;
+  int rank;
+  RemapAxis axes[kLaunchBits];
+};
+
+// `copy` fits one launch.
+RemapPlan plan_remap(const Copy& copy, const Tuning& tuning);
+
+}  // namespace surefoot::kernels::copies

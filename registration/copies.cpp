@@ -1,0 +1,78 @@
+// Strided copies, rolls and padding. `contiguous`, `reshape` and `flatten` are stock composites,
+// which arrive at clone if they must copy.
+
+#include <ATen/core/Tensor.h>  // the headers below need its types, and do not include them
+#include <ATen/ops/clone_ops.h>
+#include <ATen/ops/constant_pad_nd_ops.h>
+#include <ATen/ops/reflection_pad1d_backward_ops.h>
+#include <ATen/ops/reflection_pad1d_ops.h>
+#include <ATen/ops/reflection_pad2d_backward_ops.h>
+#include <ATen/ops/reflection_pad2d_ops.h>
+#include <ATen/ops/reflection_pad3d_backward_ops.h>
+#include <ATen/ops/reflection_pad3d_ops.h>
+#include <ATen/ops/replication_pad1d_backward_ops.h>
+#include <ATen/ops/replication_pad1d_ops.h>
+#include <ATen/ops/replication_pad2d_backward_ops.h>
+#include <ATen/ops/replication_pad2d_ops.h>
+#include <ATen/ops/replication_pad3d_backward_ops.h>
+#include <ATen/ops/replication_pad3d_ops.h>
+#include <ATen/ops/roll_ops.h>
+
+#include "backend/copies/ops.h"
+#include "registration/bind.h"
+
+namespace surefoot::registration {
+namespace {
+
+using at::Tensor;
+using kernels::copies::Edge;
+
+// Clones are everywhere, and most are stock's to make. Those pay for no Call.
+Tensor clone_if_rearranged(c10::DispatchKeySet keys, const Tensor& self,
+                           std::optional<at::MemoryFormat> memory_format) {
+  const c10::DispatchKeySet below = keys & kBelowSurefoot;
+  if (below.highestPriorityTypeId() == c10::DispatchKey::CUDA &&
+      backend::is_rearranged(self, memory_format)) {
+    return detail::Kernel<backend::clone, ops::clone>::entry(keys, self, memory_format);
+  }
+  return ops::clone::redispatch(below, self, memory_format);
+}
+
+template <Edge kEdge, int kRank>
+void pad(backend::Call& call, const Tensor& self, c10::SymIntArrayRef padding) {
+  backend::pad_from_edges(call, kEdge, kRank, self, padding);
+}
+
+template <Edge kEdge, int kRank>
+void pad_backward(backend::Call& call, const Tensor& grad_output, const Tensor& self,
+                  c10::SymIntArrayRef padding) {
+  backend::pad_from_edges_backward(call, kEdge, kRank, grad_output, self, padding);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
+  m.impl("clone", TORCH_FN(clone_if_rearranged));
+  bind<backend::roll, ops::roll>(m);
+  bind<backend::constant_pad_nd, ops::constant_pad_nd>(m);
+  bind<pad<Edge::kMirror, 1>, ops::reflection_pad1d, ops::reflection_pad1d_out>(m);
+  bind<pad<Edge::kMirror, 2>, ops::reflection_pad2d, ops::reflection_pad2d_out>(m);
+  bind<pad<Edge::kMirror, 3>, ops::reflection_pad3d, ops::reflection_pad3d_out>(m);
+  bind<pad_backward<Edge::kMirror, 1>, ops::reflection_pad1d_backward,
+       ops::reflection_pad1d_backward_grad_input>(m);
+  bind<pad_backward<Edge::kMirror, 2>, ops::reflection_pad2d_backward,
+       ops::reflection_pad2d_backward_grad_input>(m);
+  bind<pad_backward<Edge::kMirror, 3>, ops::reflection_pad3d_backward,
+       ops::reflection_pad3d_backward_grad_input>(m);
+  bind<pad<Edge::kClamp, 1>, ops::replication_pad1d, ops::replication_pad1d_out>(m);
+  bind<pad<Edge::kClamp, 2>, ops::replication_pad2d, ops::replication_pad2d_out>(m);
+  bind<pad<Edge::kClamp, 3>, ops::replication_pad3d, ops::replication_pad3d_out>(m);
+  bind<pad_backward<Edge::kClamp, 1>, ops::replication_pad1d_backward,
+       ops::replication_pad1d_backward_grad_input>(m);
+  bind<pad_backward<Edge::kClamp, 2>, ops::replication_pad2d_backward,
+       ops::replication_pad2d_backward_grad_input>(m);
+  bind<pad_backward<Edge::kClamp, 3>, ops::replication_pad3d_backward,
+       ops::replication_pad3d_backward_grad_input>(m);
+}
+
+}  // namespace surefoot::registration

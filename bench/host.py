@@ -46,7 +46,7 @@ def time_on_host(make: Callable[[], Problem], on_device: bool, record: Record) -
             with side.active(), tally() as calls:
                 if not work().cpu().allclose(expected, atol=1e-5):
                     raise WrongError("the result differs from stock's")
-            if on_device and side.mode and not calls["surefoot"]:
+            if on_device and side.mode and not calls["surefoot"] and not problem.is_mixed:
                 raise WrongError("no Surefoot op ran")
             works[side] = work
 
@@ -86,6 +86,8 @@ _ON_DEVICE: dict[str, Callable[[], Problem]] = {
     "index": lambda: _read(57, 4),
     "cat": lambda: kinds.joined(torch.cat, [data(1, 8, 15, 64), data(1, 8, 1, 64)], 2),
     "avg_pool2d": lambda: kinds.pooled(F.avg_pool2d, data(1, 16, 8, 8), 2),
+    "contiguous": lambda: Problem(torch.Tensor.contiguous, [data(1, 8, 15, 64).transpose(1, 2)], 0),
+    "clone": lambda: Problem(torch.clone, [data(1, 8, 15, 64)], 0, is_mixed=True),  # stock's memcpy
 }
 _ON_CPU: dict[str, Callable[[], Problem]] = {
     "pad_features": lambda: _padded(lambda length: data(length, 80)),

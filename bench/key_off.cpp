@@ -3,6 +3,7 @@
 #include <ATen/core/List.h>
 #include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/clone.h>
 #include <ATen/ops/index.h>
 #include <ATen/ops/randint.h>
 #include <ATen/ops/randn.h>
@@ -71,9 +72,23 @@ void pool_key_off(benchmark::State& state) {
   });
 }
 
+void clone_key_off(benchmark::State& state) {
+  const at::Tensor x = at::randn({8, 15, 64}).cuda();
+  time_key_off(state, [&](auto keys) { at::_ops::clone::redispatch(keys, x, {}); });
+}
+
+void contiguous_key_off(benchmark::State& state) {
+  const at::Tensor x = at::randn({8, 15, 64}).cuda().transpose(0, 1);
+  time_key_off(state, [&](auto keys) {
+    at::_ops::clone::redispatch(keys, x, at::MemoryFormat::Contiguous);
+  });
+}
+
 BENCHMARK(index_key_off)->Name("key_off/index")->Iterations(kPairs);
 BENCHMARK(cat_key_off)->Name("key_off/cat")->Iterations(kPairs);
 BENCHMARK(pool_key_off)->Name("key_off/avg_pool2d")->Iterations(kPairs);
+BENCHMARK(clone_key_off)->Name("key_off/clone")->Iterations(kPairs);
+BENCHMARK(contiguous_key_off)->Name("key_off/contiguous")->Iterations(kPairs);
 
 }  // namespace
 }  // namespace surefoot::bench

@@ -18,6 +18,7 @@
 #include <ATen/ops/replication_pad3d_ops.h>
 #include <ATen/ops/roll_ops.h>
 
+#include "backend/copies/mapped_copy.h"
 #include "backend/copies/ops.h"
 #include "registration/bind.h"
 
@@ -32,7 +33,7 @@ Tensor clone_if_rearranged(c10::DispatchKeySet keys, const Tensor& self,
                            std::optional<at::MemoryFormat> memory_format) {
   const c10::DispatchKeySet below = keys & kBelowSurefoot;
   if (below.highestPriorityTypeId() == c10::DispatchKey::CUDA &&
-      backend::is_rearranged(self, memory_format)) {
+      backend::is_rearranged(self, memory_format) && backend::is_copyable(self)) {
     return detail::Kernel<backend::clone, ops::clone>::entry(keys, self, memory_format);
   }
   return ops::clone::redispatch(below, self, memory_format);

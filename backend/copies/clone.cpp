@@ -7,7 +7,7 @@ void clone(Call& call, const Tensor& self, std::optional<at::MemoryFormat> memor
   const at::MemoryFormat format = memory_format.value_or(at::MemoryFormat::Preserve);
   const bool has_wrong_rank = (format == at::MemoryFormat::ChannelsLast && self.dim() != 4) ||
                               (format == at::MemoryFormat::ChannelsLast3d && self.dim() != 5);
-  if (!is_copyable(self) || has_wrong_rank) return call.decline();
+  if (has_wrong_rank) return call.decline();
   if (call.prefers_stock()) return call.leave_to_stock();
   const c10::DimVector strides =
       format == at::MemoryFormat::Preserve ? dense_strides(self) : strides_in(format, self.sizes());

@@ -17,7 +17,7 @@ void launch_copy(const CallDevice& device, Copy& copy) {
   }
   copy.widen();
   if (const auto tiles = plan_transpose(copy, device.tuning())) return device.launch(*tiles);
-  device.launch(plan_remap(copy, device.tuning()));
+  device.launch(plan_remap(copy));
 }
 
 }  // namespace

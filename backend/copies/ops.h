@@ -15,6 +15,7 @@ inline bool is_rearranged(const Tensor& self, std::optional<at::MemoryFormat> me
                                               : !self.is_contiguous(format);
 }
 
+// `self` is copyable.
 void clone(Call& call, const Tensor& self, std::optional<at::MemoryFormat> memory_format);
 
 void roll(Call& call, const Tensor& self, c10::SymIntArrayRef shifts, at::IntArrayRef dims);

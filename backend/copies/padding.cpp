@@ -110,16 +110,17 @@ void pad_from_edges_backward(Call& call, Edge edge, int rank, const Tensor& grad
 
   const Tensor& target = call.outputs.set(0, self.sizes(), {}, type);
   const Tensor source = unshared(call, grad_output);
-  const auto axis = [&, element = self.element_size()](int64_t d) {
+  const int parts = self.is_complex() ? 2 : 1;  // each is folded by itself
+  const auto axis = [&](int64_t d) {
     if (d < 0) return kernels::copies::FoldAxis{};
-    return kernels::copies::FoldAxis{target.size(d), source.stride(d) * element,
-                                     target.stride(d) * element, source.size(d), shape->leads[d]};
+    return kernels::copies::FoldAxis{target.size(d), source.stride(d) * parts,
+                                     target.stride(d) * parts, source.size(d), shape->leads[d]};
   };
   kernels::copies::Fold fold{mutable_bytes_of(target), bytes_of(source), *real, edge, rank};
   for (int a = 0; a < rank; ++a) fold.axes[a] = axis(self.dim() - 1 - a);
   fold.planes = axis(leading - 1);
   fold.batch = axis(leading - 2);
-  for (int part = 0; part < (self.is_complex() ? 2 : 1); ++part) {
+  for (int part = 0; part < parts; ++part) {
     call.device.launch(plan_fold(fold, call.device.tuning()));
     fold.target += size_of(*real);
     fold.source += size_of(*real);

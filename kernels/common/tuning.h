@@ -76,12 +76,8 @@ struct Tuning {
   // A larger copy is cut into several launches, and a larger gradient counts in 64 bits. In units
   // of 1,024. This is the most that 32-bit coordinates allow, and only tests gain by less.
   int64_t copy_max_launch_kibi_items = 1 << 20;
-  // With a longer stride, in words, one load of a packed vector touches too many lines. Counted.
-  int64_t copy_max_packed_stride = 2;
   // A transpose whose tiles would be emptier than this goes word by word. Estimated.
   int64_t copy_min_tile_percent = 30;
-  // With fewer planes, a thread that takes a group of them mostly idles. Counted.
-  int64_t fold_min_grouped_planes = 3;
   // Sharing an element's taps costs its warp about as much as adding this many. Counted.
   int64_t fold_max_own_taps = 16;
 

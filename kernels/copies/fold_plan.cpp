@@ -7,12 +7,19 @@ namespace {
 
 // Leaves as many planes as it can along one axis.
 void gather_planes(FoldAxis& planes, FoldAxis& batch, int group) {
-  if (batch.source_stride_bytes == planes.size * planes.source_stride_bytes &&
-      batch.target_stride_bytes == planes.size * planes.target_stride_bytes) {
+  if (batch.source_stride == planes.size * planes.source_stride &&
+      batch.target_stride == planes.size * planes.target_stride) {
     planes.size *= std::exchange(batch.size, 1);
   } else if (planes.size < group && batch.size > planes.size) {
     std::swap(planes, batch);
   }
+}
+
+// Bounds what the axis adds to any coordinate or offset that the kernel computes.
+int64_t reach_of(const FoldAxis& axis) {
+  if (axis.source_size == 1 && axis.size == 1 && axis.lead == 0) return 0;
+  const int64_t length = std::max(axis.size + std::abs(axis.lead), axis.source_size);
+  return length * std::max({axis.source_stride, axis.target_stride, int64_t{1}});
 }
 
 }  // namespace
@@ -22,14 +29,14 @@ FoldPlan plan_fold(Fold fold, const Tuning& tuning) {
   gather_planes(fold.planes, fold.batch, group);
   FoldPlan plan{.fold = fold, .max_own_taps = tuning.fold_max_own_taps};
   int64_t points = fold.batch.size;
-  int64_t reach = 0;
+  int64_t reach = reach_of(fold.planes) + reach_of(fold.batch);
   for (int a = 0; a < fold.rank; ++a) {
     const FoldAxis& axis = fold.axes[a];
     plan.sizes[a] = FastDivisor(axis.size);
     points *= axis.size;
-    reach = std::max(reach, 2 * axis.size + axis.source_size + std::abs(axis.lead));
+    reach += reach_of(axis);
   }
-  int per_thread = fold.planes.size >= tuning.fold_min_grouped_planes ? group : 1;
+  int per_thread = fold.planes.size >= group ? group : 1;
   const int64_t items = points * ceil_div<int64_t>(fold.planes.size, per_thread);
   plan.narrow = std::max(reach, items) <= max_launch_items(tuning);
   plan.planes_per_thread = per_thread = plan.narrow ? per_thread : 1;

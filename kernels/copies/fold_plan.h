@@ -14,11 +14,11 @@ inline constexpr int kMaxFoldRank = 3;
 // Finding the taps costs more than adding them, so a thread adds the same ones in several planes.
 constexpr int planes_in_group(int element_bytes) { return element_bytes < 8 ? 8 : 4; }
 
-// The source is the padded gradient.
+// The source is the padded gradient. Strides are in elements of `Fold::dtype`.
 struct FoldAxis {
   int64_t size = 1;  // in the target
-  int64_t source_stride_bytes = 0;
-  int64_t target_stride_bytes = 0;
+  int64_t source_stride = 0;
+  int64_t target_stride = 0;
   int64_t source_size = 1;
   int64_t lead = 0;  // the source coordinate of the target's first element
 };

@@ -10,21 +10,13 @@ namespace {
 
 struct Place {
   const std::byte* address;
-  int32_t signs;  // of all its coordinates, so negative if it is the filler's
+  int32_t signs;  // of all its coordinates
 
-  __device__ __forceinline__ Place moved(int32_t coordinate, int64_t stride_bytes) const {
-    return {address + coordinate * stride_bytes, signs | coordinate};
-  }
-
-  template <class Word>
-  __device__ __forceinline__ Word load(const Pattern& filler) const {
-    Word word = *reinterpret_cast<const Word*>(&filler);
-    if (signs >= 0) word = *reinterpret_cast<const Word*>(address);
-    return word;
-  }
+  __device__ __forceinline__ bool is_filled() const { return signs < 0; }
 };
 
-// Finds in the source some positions, which count along the axes from `first_axis` outwards.
+// Finds in the source some positions, which count along the axes from `first_axis` outwards. Past
+// the end they wrap round to the start, so only stores need a test.
 template <int kCount>
 __device__ __forceinline__ void locate(const RemapPlan& plan, int first_axis,
                                        uint32_t (&positions)[kCount], Place (&places)[kCount]) {
@@ -41,16 +33,16 @@ __device__ __forceinline__ void locate(const RemapPlan& plan, int first_axis,
       coordinates[i] = remainder;
     }
     if (!axis.is_plain) {
+      const AxisMap<int32_t> map = axis.map;
 #pragma unroll
-      for (int32_t& coordinate : coordinates) coordinate = axis.map(coordinate);
+      for (int i = 0; i < kCount; ++i) places[i].signs |= coordinates[i] = map(coordinates[i]);
     }
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) places[i] = places[i].moved(coordinates[i], axis.stride_bytes);
+    for (int i = 0; i < kCount; ++i) places[i].address += coordinates[i] * axis.stride_bytes;
   }
 }
 
-// A thread takes every kRemapThreads-th word of its block's. Past the end, positions wrap round to
-// the start, so only the stores need a test.
+// A thread takes every kRemapThreads-th word of its block's.
 template <class Word>
 __global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void remap_words(
     const __grid_constant__ RemapPlan plan) {
@@ -64,7 +56,10 @@ __global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void 
 
   Word words[kCount];
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) words[i] = places[i].template load<Word>(plan.filler);
+  for (int i = 0; i < kCount; ++i) {
+    words[i] = *reinterpret_cast<const Word*>(&plan.filler);
+    if (!places[i].is_filled()) words[i] = *reinterpret_cast<const Word*>(places[i].address);
+  }
   Word* target = reinterpret_cast<Word*>(plan.target) + first;
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
@@ -72,62 +67,80 @@ __global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void 
   }
 }
 
-template <class Word>
-using Vector = Pack<Word, kMaxWordBytes / sizeof(Word)>;
-
-// A vector whose words are adjacent in the source too, at any alignment.
-template <class Word>
-__device__ __forceinline__ Vector<Word> load_run(const RemapPlan& plan, uint32_t row,
-                                                 int32_t source_column) {
+__device__ __forceinline__ Place locate_row(const RemapPlan& plan, uint32_t row) {
   uint32_t rows[1] = {row};
   Place places[1];
   locate(plan, 1, rows, places);
-  const Place start = places[0].moved(source_column, sizeof(Word));
-  uint4 bytes = *reinterpret_cast<const uint4*>(&plan.filler);
-  if (start.signs >= 0) bytes = load_vector(start.address, kWholeVector, plan.storage);
-  return Vector<Word>::load(&bytes);
+  return places[0];
 }
 
-// Any other vector, a word at a time. It may run on into the next row.
 template <class Word>
-__device__ __forceinline__ Vector<Word> load_words(const RemapPlan& plan, uint32_t row,
-                                                   int32_t column) {
-  const RemapAxis& inner = plan.axes[0];
-  const auto size = static_cast<int32_t>(inner.size.value());
-  uint32_t rows[2] = {row, row + 1};
-  Place places[2];
-  locate(plan, 1, rows, places);
-  Vector<Word> vector;
+using Vector = Pack<Word, kMaxWordBytes / sizeof(Word)>;
+
+// A word at a time: `own` of them from `column` of `row` on, and the rest from the next row's start.
+template <class Word>
+__device__ __forceinline__ Vector<Word> load_words(const RemapPlan& plan, Place row, Place next,
+                                                   int32_t column, int32_t own) {
+  constexpr int kCount = kMaxWordBytes / sizeof(Word);
+  const AxisMap<int32_t> map = plan.axes[0].map;
+  const auto* words = reinterpret_cast<const Word*>(row.address);
+  const auto* next_words = reinterpret_cast<const Word*>(next.address);
+  Vector<Word> vector = Vector<Word>::load(&plan.filler);
+  if (plan.edge != Edge::kFill) {
 #pragma unroll
-  for (int i = 0; i < kMaxWordBytes / sizeof(Word); ++i) {
-    const bool is_next = i != 0 && column + i >= size;
-    const int32_t coordinate = inner.map(is_next ? column + i - size : column + i);
-    const Place start = is_next ? places[1] : places[0];
-    vector[i] = start.moved(coordinate, inner.stride_bytes).template load<Word>(plan.filler);
+    for (int i = 0; i < kCount; ++i) {
+      const bool is_own = i == 0 || i < own;
+      vector[i] = (is_own ? words : next_words)[map((is_own ? column : -own) + i)];
+    }
+    return vector;
+  }
+  // The map only shifts, so each row gives one run of adjacent words.
+  const int32_t start = column - map.lead;
+  const int32_t next_start = -own - map.lead;
+  const uint32_t size = row.is_filled() ? 0 : map.source_size;
+  const uint32_t next_size = next.is_filled() ? 0 : map.source_size;
+  words += start;
+  next_words += next_start;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    const bool is_own = i == 0 || i < own;
+    const uint32_t source_column = (is_own ? start : next_start) + i;
+    if (source_column < (is_own ? size : next_size)) vector[i] = (is_own ? words : next_words)[i];
   }
   return vector;
 }
 
-// A thread fills 16 aligned bytes of the target, wherever rows begin and end. If the target itself
-// is misaligned, the first thread stores some of the second's words too.
+// For narrow words that are adjacent in the source's rows. A thread fills 16 aligned bytes of the
+// target, wherever rows begin and end. If the target itself is misaligned, the first thread stores
+// some of the second's words too.
 template <class Word>
 __global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void remap_vectors(
     const __grid_constant__ RemapPlan plan) {
   constexpr int kCount = kMaxWordBytes / sizeof(Word);
-  const int head = reinterpret_cast<uintptr_t>(plan.target) % kMaxWordBytes / sizeof(Word);
-  const int aligned = (blockIdx.x * kRemapThreads + threadIdx.x) * kCount - head;
+  const int aligned = (blockIdx.x * kRemapThreads + threadIdx.x) * kCount - plan.head_words;
   const uint32_t first = max(aligned, 0);
   const RemapAxis& inner = plan.axes[0];
-  const auto [row, column] = inner.size.divmod(first);
+  const auto [row_number, column] = inner.size.divmod(first);
+  const int32_t own = static_cast<int32_t>(inner.size.value()) - column;
+  const Place row = locate_row(plan, row_number);
 
-  // A warp takes one way or the other, so that it waits for memory once.
-  const int32_t source_column = column - inner.map.lead;
-  const bool is_run = inner.stride_bytes == sizeof(Word) && source_column >= 0 &&
-                      source_column + kCount <= inner.map.source_size &&
-                      column + kCount <= static_cast<uint32_t>(inner.size.value());
-  const Vector<Word> vector = __all_sync(kWholeWarp, is_run)
-                                  ? load_run<Word>(plan, row, source_column)
-                                  : load_words<Word>(plan, row, column);
+  // A vector that lies inside a row of the source is cut from the two aligned ones that cover it.
+  const int32_t start = column - inner.map.lead;
+  const std::byte* address = row.address + int64_t{start} * sizeof(Word);
+  const unsigned shift = reinterpret_cast<uintptr_t>(address) % kMaxWordBytes;
+  const std::byte* cover = address - shift;
+  const bool is_run = own >= kCount && (start | row.signs) >= 0 &&
+                      start + kCount <= inner.map.source_size && cover >= plan.storage.begin &&
+                      cover + 2 * kMaxWordBytes <= plan.storage.end;
+  Vector<Word> vector;
+  if (__all_sync(kWholeWarp, is_run)) {  // a warp goes one way, so that it waits for memory once
+    const auto* pair = reinterpret_cast<const uint4*>(cover);
+    const uint4 bytes = shift_pair(pair[0], pair[1], shift);
+    vector = Vector<Word>::load(&bytes);
+  } else {
+    const Place next = own < kCount ? locate_row(plan, row_number + 1) : row;
+    vector = load_words<Word>(plan, row, next, column, own);
+  }
 
   Word* target = reinterpret_cast<Word*>(plan.target) + first;
   if (aligned >= 0 && first + kCount <= plan.words) return vector.store(target);
@@ -143,7 +156,7 @@ cudaError_t launch(const RemapPlan& plan, cudaStream_t stream) {
   with_word(plan.word_bytes, [&](auto word) {
     using Word = decltype(word);
     auto* kernel = remap_words<Word>;
-    if constexpr (sizeof(Word) < kMaxWordBytes) {
+    if constexpr (sizeof(Word) <= kMaxPackedWordBytes) {
       if (plan.packs) kernel = remap_vectors<Word>;
     }
     kernel<<<plan.grid.blocks, plan.grid.threads, 0, stream>>>(plan);

@@ -1,26 +1,26 @@
 #include "kernels/copies/remap_plan.h"
 
-#include <cstdlib>
-
 namespace surefoot::kernels::copies {
 
-RemapPlan plan_remap(const Copy& copy, const Tuning& tuning) {
+RemapPlan plan_remap(const Copy& copy) {
   const int64_t words = copy.words();
-  const CopyAxis inner = copy.rank == 0 ? CopyAxis::plain(1, 0) : copy.axes[0];
+  const int word = copy.word_bytes;
+  const int in_vector = kMaxWordBytes / word;
   // A vector may reach into the next row, but no further.
-  const bool packs =
-      copy.word_bytes < kMaxWordBytes && inner.size * copy.word_bytes >= kMaxWordBytes &&
-      std::abs(inner.stride_bytes) <= tuning.copy_max_packed_stride * copy.word_bytes;
-  const auto head = static_cast<int64_t>(reinterpret_cast<uintptr_t>(copy.target) % kMaxWordBytes);
-  const int64_t threads = packs ? ceil_div<int64_t>(head + words * copy.word_bytes, kMaxWordBytes)
-                                : ceil_div<int64_t>(words, words_per_thread(copy.word_bytes));
+  const bool packs = word <= kMaxPackedWordBytes && copy.rank != 0 &&
+                     copy.axes[0].stride_bytes == word && copy.axes[0].size >= in_vector;
+  const int head = static_cast<int>(reinterpret_cast<uintptr_t>(copy.target) / word % in_vector);
+  const int64_t threads = packs ? ceil_div<int64_t>(head + words, in_vector)
+                                : ceil_div<int64_t>(words, words_per_thread(word));
   RemapPlan plan{
       .target = copy.target,
       .source = copy.source,
       .storage = copy.storage,
       .filler = copy.filler,
-      .word_bytes = copy.word_bytes,
+      .edge = copy.edge,
+      .word_bytes = word,
       .packs = packs,
+      .head_words = head,
       .words = static_cast<uint32_t>(words),
       .grid = {static_cast<unsigned>(ceil_div<int64_t>(threads, kRemapThreads)), kRemapThreads},
       .rank = copy.rank,

@@ -8,6 +8,8 @@
 namespace surefoot::kernels::copies {
 
 inline constexpr int kRemapThreads = 256;
+// Counted: wider words take fewer instructions if each is located and stored by itself.
+inline constexpr int kMaxPackedWordBytes = 4;
 
 // Estimated: enough loads in flight, and few enough instructions before the first of them.
 constexpr int words_per_thread(int word_bytes) { return word_bytes == kMaxWordBytes ? 2 : 4; }
@@ -24,8 +26,10 @@ struct RemapPlan {
   const std::byte* source;
   Readable storage;
   Pattern filler;
+  Edge edge;
   int word_bytes;
   bool packs;  // whether a thread packs words into 16 bytes of the target, or stores them singly
+  int head_words;  // from the last 16-byte boundary to the target
   uint32_t words;
   Grid grid;
   int rank;
@@ -33,6 +37,6 @@ struct RemapPlan {
 };
 
 // `copy` fits one launch.
-RemapPlan plan_remap(const Copy& copy, const Tuning& tuning);
+RemapPlan plan_remap(const Copy& copy);
 
 }  // namespace surefoot::kernels::copies

@@ -121,7 +121,9 @@ void pad_from_edges_backward(Call& call, Edge edge, int rank, const Tensor& grad
   fold.planes = axis(leading - 1);
   fold.batch = axis(leading - 2);
   for (int part = 0; part < parts; ++part) {
-    call.device.launch(plan_fold(fold, call.device.tuning()));
+    const auto borders = plan_borders(fold, call.device.tuning());
+    if (borders) call.device.launch(*borders);
+    call.device.launch(plan_fold(fold, borders ? borders->max_own_taps : 0, call.device.tuning()));
     fold.target += size_of(*real);
     fold.source += size_of(*real);
   }

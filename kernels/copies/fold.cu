@@ -1,5 +1,5 @@
 // A thread takes one point of the target in a group of planes, and lanes take adjacent points. Most
-// points have one tap. At the end of a row with a wide replicated border, the warp shares the taps.
+// points have one tap.
 
 #include "kernels/common/dtype.cuh"
 #include "kernels/copies/launch.h"
@@ -59,7 +59,8 @@ __device__ __forceinline__ Point<Int> locate(const FoldPlan& plan, std::make_uns
   const Fold& fold = plan.fold;
   Point<Int> point;
   const auto move = [&](const FoldAxis& axis, Int coordinate) {
-    point.source += (coordinate + static_cast<Int>(axis.lead)) * static_cast<Int>(axis.source_stride);
+    point.source +=
+        (coordinate + static_cast<Int>(axis.lead)) * static_cast<Int>(axis.source_stride);
     point.target += coordinate * static_cast<Int>(axis.target_stride);
   };
 #pragma unroll
@@ -71,7 +72,8 @@ __device__ __forceinline__ Point<Int> locate(const FoldPlan& plan, std::make_uns
     move(fold.axes[a], coordinate);
   }
   const auto [sample, group] = plan.plane_groups.divmod(item);
-  move(fold.planes, min(static_cast<Int>(group) * kPlanes, static_cast<Int>(fold.planes.size) - kPlanes));
+  move(fold.planes,
+       min(static_cast<Int>(group) * kPlanes, static_cast<Int>(fold.planes.size) - kPlanes));
   move(fold.batch, sample);
   return point;
 }
@@ -80,7 +82,7 @@ template <class T, int kPlanes, class Int>
 __device__ __forceinline__ void add_taps(const Fold& fold, Point<Int> point,
                                          Accumulator<T> (&sums)[kPlanes]) {
   auto& [inner, middle, outer] = point.taps;
-  if (middle.count() > kTapsInFlight && middle.count() > inner.count()) {
+  if (middle.count() > inner.count()) {  // only the inner loop's loads are in flight together
     const Taps<Int> longer = middle;
     middle = inner;
     inner = longer;
@@ -111,47 +113,30 @@ __device__ __forceinline__ void add_taps(const Fold& fold, Point<Int> point,
   }
 }
 
-template <class T, int kPlanes, class Int>
-__device__ __forceinline__ void store(const Fold& fold, const Point<Int>& point,
-                                      const Accumulator<T> (&sums)[kPlanes]) {
-  T* address = reinterpret_cast<T*>(fold.target) + point.target;
+template <class Int>
+__device__ __forceinline__ Int count_taps(const Point<Int>& point) {
+  Int count = 1;
 #pragma unroll
-  for (int i = 0; i < kPlanes; ++i) address[i * fold.planes.target_stride] = static_cast<T>(sums[i]);
+  for (const Taps<Int>& taps : point.taps) count *= max(taps.count(), Int{0});
+  return count;
 }
 
+// The 64-bit form needs twice the registers.
 template <class T, int kPlanes, class Int>
-__global__ __launch_bounds__(kFoldThreads, half_occupancy(kFoldThreads) * 4 / sizeof(Int)) void fold_borders(
-    const __grid_constant__ FoldPlan plan) {
+__global__ __launch_bounds__(
+    kFoldThreads, half_occupancy(kFoldThreads) * 4 /
+                      sizeof(Int)) void fold_taps(const __grid_constant__ FoldPlan plan) {
   using Item = std::make_unsigned_t<Int>;
   const Item item = Item{blockIdx.x} * kFoldThreads + threadIdx.x;
-  const bool exists = item < static_cast<Item>(plan.items);
-  const Point<Int> point = locate<kPlanes, Int>(plan, exists ? item : 0);
-  const Int row_taps = point.taps[0].count();
-  const bool is_shared = exists && row_taps > kTapsInFlight &&
-                         int64_t{row_taps} * point.taps[1].count() > plan.max_own_taps;
-  unsigned shared = __ballot_sync(kWholeWarp, is_shared);
-  if (exists && !is_shared) {
-    Accumulator<T> sums[kPlanes] = {};
-    add_taps<T>(plan.fold, point, sums);
-    store<T>(plan.fold, point, sums);
-  }
-
-  // Only a clamp has that many, so they are evenly spaced. A lane takes every 32nd of each row's.
-  const int lane = threadIdx.x % kWarpSize;
-  for (; shared != 0; shared &= shared - 1) {
-    const int owner = __ffs(static_cast<int>(shared)) - 1;
-    Point<Int> part = locate<kPlanes, Int>(plan, item - lane + owner);
-    Taps<Int>& columns = part.taps[0];
-    part.source += columns[min(columns.begin + lane, columns.end)];
-    columns = {0, ceil_div<Int>(columns.count() - lane, kWarpSize), 0, columns[kWarpSize]};
-    Accumulator<T> sums[kPlanes] = {};
-    add_taps<T>(plan.fold, part, sums);
-#pragma unroll 1
-    for (int distance = 1; distance < kWarpSize; distance *= 2) {
+  if (item >= static_cast<Item>(plan.items)) return;
+  const Point<Int> point = locate<kPlanes, Int>(plan, item);
+  if (plan.max_taps != 0 && count_taps(point) > plan.max_taps) return;
+  Accumulator<T> sums[kPlanes] = {};
+  add_taps<T>(plan.fold, point, sums);
+  T* target = reinterpret_cast<T*>(plan.fold.target) + point.target;
 #pragma unroll
-      for (auto& sum : sums) sum += __shfl_xor_sync(kWholeWarp, sum, distance);
-    }
-    if (lane == owner) store<T>(plan.fold, part, sums);
+  for (int i = 0; i < kPlanes; ++i) {
+    target[i * plan.fold.planes.target_stride] = static_cast<T>(sums[i]);
   }
 }
 
@@ -160,9 +145,12 @@ __global__ __launch_bounds__(kFoldThreads, half_occupancy(kFoldThreads) * 4 / si
 cudaError_t launch(const FoldPlan& plan, cudaStream_t stream) {
   with_floating(plan.fold.dtype, [&](auto element) {
     using T = decltype(element);
-    auto* kernel = !plan.narrow                  ? fold_borders<T, 1, int64_t>
-                   : plan.planes_per_thread == 1 ? fold_borders<T, 1, int32_t>
-                                                 : fold_borders<T, planes_in_group(sizeof(T)), int32_t>;
+    constexpr int kGroup = planes_in_group(sizeof(T));
+    auto* kernel = plan.narrow ? fold_taps<T, 1, int32_t> : fold_taps<T, 1, int64_t>;
+    if (plan.planes_per_thread == kGroup) kernel = fold_taps<T, kGroup, int32_t>;
+    if (plan.planes_per_thread == kPlanesInSmallGroup) {
+      kernel = fold_taps<T, kPlanesInSmallGroup, int32_t>;
+    }
     kernel<<<plan.grid.blocks, plan.grid.threads, 0, stream>>>(plan);
   });
   return cudaGetLastError();

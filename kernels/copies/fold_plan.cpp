@@ -1,6 +1,7 @@
 #include "kernels/copies/fold_plan.h"
 
 #include <cstdlib>
+#include <utility>
 
 namespace surefoot::kernels::copies {
 namespace {
@@ -24,10 +25,10 @@ int64_t reach_of(const FoldAxis& axis) {
 
 }  // namespace
 
-FoldPlan plan_fold(Fold fold, const Tuning& tuning) {
+FoldPlan plan_fold(Fold fold, int max_taps, const Tuning& tuning) {
   const int group = planes_in_group(size_of(fold.dtype));
   gather_planes(fold.planes, fold.batch, group);
-  FoldPlan plan{.fold = fold, .max_own_taps = tuning.fold_max_own_taps};
+  FoldPlan plan{.fold = fold, .max_taps = max_taps};
   int64_t points = fold.batch.size;
   int64_t reach = reach_of(fold.planes) + reach_of(fold.batch);
   for (int a = 0; a < fold.rank; ++a) {
@@ -36,7 +37,10 @@ FoldPlan plan_fold(Fold fold, const Tuning& tuning) {
     points *= axis.size;
     reach += reach_of(axis);
   }
-  int per_thread = fold.planes.size >= group ? group : 1;
+  int per_thread = 1;
+  for (const int planes : {kPlanesInSmallGroup, group}) {
+    if (fold.planes.size >= planes) per_thread = planes;
+  }
   const int64_t items = points * ceil_div<int64_t>(fold.planes.size, per_thread);
   plan.narrow = std::max(reach, items) <= max_launch_items(tuning);
   plan.planes_per_thread = per_thread = plan.narrow ? per_thread : 1;

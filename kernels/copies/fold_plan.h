@@ -13,6 +13,7 @@ inline constexpr int kFoldThreads = 128;
 inline constexpr int kMaxFoldRank = 3;
 // Finding the taps costs more than adding them, so a thread adds the same ones in several planes.
 constexpr int planes_in_group(int element_bytes) { return element_bytes < 8 ? 8 : 4; }
+inline constexpr int kPlanesInSmallGroup = 3;  // where there are fewer, as in one colour image
 
 // The source is the padded gradient. Strides are in elements of `Fold::dtype`.
 struct FoldAxis {
@@ -41,10 +42,10 @@ struct FoldPlan {
   int planes_per_thread;  // 1, or a whole group if `narrow`
   bool narrow;            // whether positions and coordinates fit 32 bits
   int64_t items;
-  int64_t max_own_taps;  // beyond these, a warp shares the work of one element
+  int max_taps;  // unless it is 0, a point with more is left to a BorderPlan
   Grid grid;
 };
 
-FoldPlan plan_fold(Fold fold, const Tuning& tuning);
+FoldPlan plan_fold(Fold fold, int max_taps, const Tuning& tuning);
 
 }  // namespace surefoot::kernels::copies

@@ -67,17 +67,36 @@ __global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void 
   }
 }
 
-__device__ __forceinline__ Place locate_row(const RemapPlan& plan, uint32_t row) {
-  uint32_t rows[1] = {row};
+__device__ __forceinline__ Place locate(const RemapPlan& plan, int first_axis, uint32_t position) {
+  uint32_t positions[1] = {position};
   Place places[1];
-  locate(plan, 1, rows, places);
+  locate(plan, first_axis, positions, places);
   return places[0];
 }
 
 template <class Word>
 using Vector = Pack<Word, kMaxWordBytes / sizeof(Word)>;
 
-// A word at a time: `own` of them from `column` of `row` on, and the rest from the next row's start.
+// The loads of a warp are spread wider than in remap_words, but the L1 cache joins them.
+template <class Word>
+__global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void remap_patterns(
+    const __grid_constant__ RemapPlan plan) {
+  constexpr int kCount = kMaxWordBytes / sizeof(Word);
+  const uint32_t position = blockIdx.x * kRemapThreads + threadIdx.x;
+  if (position >= plan.words) return;
+  const Place place = locate(plan, 0, position);
+  Vector<Word> vector = Vector<Word>::load(&plan.filler);
+  if (!place.is_filled()) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      vector[i] = *reinterpret_cast<const Word*>(place.address + plan.pattern_bytes[i]);
+    }
+  }
+  vector.store(reinterpret_cast<uint4*>(plan.target) + position);
+}
+
+// A word at a time: `own` of them from `column` of `row` on, and the rest from the next row's
+// start.
 template <class Word>
 __device__ __forceinline__ Vector<Word> load_words(const RemapPlan& plan, Place row, Place next,
                                                    int32_t column, int32_t own) {
@@ -114,7 +133,7 @@ __device__ __forceinline__ Vector<Word> load_words(const RemapPlan& plan, Place 
 // target, wherever rows begin and end. If the target itself is misaligned, the first thread stores
 // some of the second's words too.
 template <class Word>
-__global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void remap_vectors(
+__global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void remap_runs(
     const __grid_constant__ RemapPlan plan) {
   constexpr int kCount = kMaxWordBytes / sizeof(Word);
   const int aligned = (blockIdx.x * kRemapThreads + threadIdx.x) * kCount - plan.head_words;
@@ -122,7 +141,7 @@ __global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void 
   const RemapAxis& inner = plan.axes[0];
   const auto [row_number, column] = inner.size.divmod(first);
   const int32_t own = static_cast<int32_t>(inner.size.value()) - column;
-  const Place row = locate_row(plan, row_number);
+  const Place row = locate(plan, 1, row_number);
 
   // A vector that lies inside a row of the source is cut from the two aligned ones that cover it.
   const int32_t start = column - inner.map.lead;
@@ -138,7 +157,7 @@ __global__ __launch_bounds__(kRemapThreads, half_occupancy(kRemapThreads)) void 
     const uint4 bytes = shift_pair(pair[0], pair[1], shift);
     vector = Vector<Word>::load(&bytes);
   } else {
-    const Place next = own < kCount ? locate_row(plan, row_number + 1) : row;
+    const Place next = own < kCount ? locate(plan, 1, row_number + 1) : row;
     vector = load_words<Word>(plan, row, next, column, own);
   }
 
@@ -157,7 +176,8 @@ cudaError_t launch(const RemapPlan& plan, cudaStream_t stream) {
     using Word = decltype(word);
     auto* kernel = remap_words<Word>;
     if constexpr (sizeof(Word) <= kMaxPackedWordBytes) {
-      if (plan.packs) kernel = remap_vectors<Word>;
+      if (plan.path == RemapPath::kRuns) kernel = remap_runs<Word>;
+      if (plan.path == RemapPath::kPatterns) kernel = remap_patterns<Word>;
     }
     kernel<<<plan.grid.blocks, plan.grid.threads, 0, stream>>>(plan);
   });

@@ -1,17 +1,38 @@
 #include "kernels/copies/remap_plan.h"
 
-namespace surefoot::kernels::copies {
+#include <numeric>
 
-RemapPlan plan_remap(const Copy& copy) {
-  const int64_t words = copy.words();
+namespace surefoot::kernels::copies {
+namespace {
+
+// Takes the target's first `count` words out of the axes, if every later `count` lie as they do.
+bool factor_out_pattern(Copy& copy, int count, int64_t* offsets_bytes) {
+  int taken = 1;
+  int whole_axes = 0;
+  int part = 1;  // of the axis after those
+  while (taken < count) {
+    if (whole_axes == copy.rank || !copy.axes[whole_axes].is_plain()) return false;
+    const CopyAxis& axis = copy.axes[whole_axes];
+    part = static_cast<int>(std::gcd(axis.size, count / taken));
+    if (part != axis.size && taken * part != count) return false;
+    for (int i = taken; i < taken * part; ++i) {
+      offsets_bytes[i] = offsets_bytes[i - taken] + axis.stride_bytes;
+    }
+    taken *= part;
+    if (part == axis.size) ++whole_axes, part = 1;
+  }
+  std::shift_left(copy.axes, copy.axes + copy.rank, whole_axes);
+  copy.rank -= whole_axes;
+  CopyAxis& inner = copy.axes[0];
+  if (part != 1) inner = CopyAxis::plain(inner.size / part, inner.stride_bytes * part);
+  return true;
+}
+
+}  // namespace
+
+RemapPlan plan_remap(Copy copy) {
   const int word = copy.word_bytes;
   const int in_vector = kMaxWordBytes / word;
-  // A vector may reach into the next row, but no further.
-  const bool packs = word <= kMaxPackedWordBytes && copy.rank != 0 &&
-                     copy.axes[0].stride_bytes == word && copy.axes[0].size >= in_vector;
-  const int head = static_cast<int>(reinterpret_cast<uintptr_t>(copy.target) / word % in_vector);
-  const int64_t threads = packs ? ceil_div<int64_t>(head + words, in_vector)
-                                : ceil_div<int64_t>(words, words_per_thread(word));
   RemapPlan plan{
       .target = copy.target,
       .source = copy.source,
@@ -19,12 +40,23 @@ RemapPlan plan_remap(const Copy& copy) {
       .filler = copy.filler,
       .edge = copy.edge,
       .word_bytes = word,
-      .packs = packs,
-      .head_words = head,
-      .words = static_cast<uint32_t>(words),
-      .grid = {static_cast<unsigned>(ceil_div<int64_t>(threads, kRemapThreads)), kRemapThreads},
-      .rank = copy.rank,
+      .path = RemapPath::kWords,
+      .head_words = static_cast<int>(reinterpret_cast<uintptr_t>(copy.target) / word % in_vector),
   };
+  int64_t threads = ceil_div<int64_t>(copy.words(), words_per_thread(word));
+  if (word <= kMaxPackedWordBytes && copy.rank != 0) {
+    // A run's vector may reach into the next row, but no further.
+    if (copy.axes[0].stride_bytes == word && copy.axes[0].size >= in_vector) {
+      plan.path = RemapPath::kRuns;
+      threads = ceil_div<int64_t>(plan.head_words + copy.words(), in_vector);
+    } else if (plan.head_words == 0 && factor_out_pattern(copy, in_vector, plan.pattern_bytes)) {
+      plan.path = RemapPath::kPatterns;
+      threads = copy.words();
+    }
+  }
+  plan.words = static_cast<uint32_t>(copy.words());
+  plan.grid = {static_cast<unsigned>(ceil_div<int64_t>(threads, kRemapThreads)), kRemapThreads};
+  plan.rank = copy.rank;
   for (int a = 0; a < copy.rank; ++a) {
     const CopyAxis& axis = copy.axes[a];
     const auto map = AxisMap<int32_t>::of(copy.edge, static_cast<int32_t>(axis.lead),

@@ -14,6 +14,13 @@ inline constexpr int kMaxPackedWordBytes = 4;
 // Estimated: enough loads in flight, and few enough instructions before the first of them.
 constexpr int words_per_thread(int word_bytes) { return word_bytes == kMaxWordBytes ? 2 : 4; }
 
+// What a thread stores.
+enum class RemapPath : uint8_t {
+  kWords,     // several words, each located by itself
+  kRuns,      // 16 bytes, from narrow words that are adjacent in the source's rows
+  kPatterns,  // 16 bytes, from narrow words that lie in the same pattern for every thread
+};
+
 struct RemapAxis {
   FastDivisor size;
   int64_t stride_bytes;
@@ -28,8 +35,10 @@ struct RemapPlan {
   Pattern filler;
   Edge edge;
   int word_bytes;
-  bool packs;  // whether a thread packs words into 16 bytes of the target, or stores them singly
-  int head_words;  // from the last 16-byte boundary to the target
+  RemapPath path;
+  int head_words;  // for kRuns: from the last 16-byte boundary to the target
+  // For kPatterns: from a vector's first word to each. The axes and `words` then count vectors.
+  int64_t pattern_bytes[kMaxWordBytes];
   uint32_t words;
   Grid grid;
   int rank;
@@ -37,6 +46,6 @@ struct RemapPlan {
 };
 
 // `copy` fits one launch.
-RemapPlan plan_remap(const Copy& copy);
+RemapPlan plan_remap(Copy copy);
 
 }  // namespace surefoot::kernels::copies

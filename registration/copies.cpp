@@ -32,7 +32,7 @@ using kernels::copies::Edge;
 Tensor clone_if_rearranged(c10::DispatchKeySet keys, const Tensor& self,
                            std::optional<at::MemoryFormat> memory_format) {
   const c10::DispatchKeySet below = keys & kBelowSurefoot;
-  if (below.highestPriorityTypeId() == c10::DispatchKey::CUDA &&
+  if (is_on() && below.highestPriorityTypeId() == c10::DispatchKey::CUDA &&
       backend::is_rearranged(self, memory_format) && backend::is_copyable(self)) {
     return detail::Kernel<backend::clone, ops::clone>::entry(keys, self, memory_format);
   }

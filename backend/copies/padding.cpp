@@ -99,10 +99,12 @@ void pad_from_edges_backward(Call& call, Edge edge, int rank, const Tensor& grad
     return call.decline();
   }
   const int64_t leading = self.dim() - rank;
-  if (grad_output.sizes().slice(leading) != at::IntArrayRef(shape->sizes).slice(leading)) {
+  // Stock checks the padded sizes, and for one op the channels.
+  const int64_t unchecked = leading - (edge == Edge::kClamp && rank == 3 ? 1 : 0);
+  if (grad_output.sizes().slice(unchecked) != at::IntArrayRef(shape->sizes).slice(unchecked)) {
     return call.decline();
   }
-  // Stock leaves these unchecked, and its kernels then read or write outside a tensor.
+  // With any other size wrong, its kernels read or write outside a tensor.
   TORCH_CHECK(grad_output.sizes() == shape->sizes, call.name(), ": grad_output has shape ",
               grad_output.sizes(), ", whose batch and channels do not match the input's shape ",
               self.sizes());

@@ -78,7 +78,7 @@ struct Tuning {
   int64_t copy_max_launch_kibi_items = 1 << 20;
   // A transpose whose tiles would be emptier than this goes word by word. Estimated.
   int64_t copy_min_tile_percent = 30;
-  // Sharing an element's taps costs its warp about as much as adding this many. Counted.
+  // Adding this many taps takes a thread about as long as the launch for wide borders. Estimated.
   int64_t fold_max_own_taps = 16;
 
   // Rows in a strip whose neighbours share source rows, and in one that only spreads a thread's

@@ -53,7 +53,7 @@ void Copy::widen() {
   const int factor = std::max(alignment.word_bytes() / word_bytes, 1);
   word_bytes *= factor;
   inner = {inner.size / factor, word_bytes, inner.source_size / factor, inner.lead / factor};
-  if (inner.size == 1) std::shift_left(axes, axes + rank--, 1);
+  if (inner.size == 1 && inner.is_plain()) std::shift_left(axes, axes + rank--, 1);
 }
 
 int64_t Copy::words() const {

@@ -109,7 +109,7 @@ __device__ __forceinline__ Vector<Word> load_words(const RemapPlan& plan, Place 
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const bool is_own = i == 0 || i < own;
-      vector[i] = (is_own ? words : next_words)[map((is_own ? column : -own) + i)];
+      vector[i] = __ldg((is_own ? words : next_words) + map((is_own ? column : -own) + i));
     }
     return vector;
   }
@@ -124,7 +124,8 @@ __device__ __forceinline__ Vector<Word> load_words(const RemapPlan& plan, Place 
   for (int i = 0; i < kCount; ++i) {
     const bool is_own = i == 0 || i < own;
     const uint32_t source_column = (is_own ? start : next_start) + i;
-    if (source_column < (is_own ? size : next_size)) vector[i] = (is_own ? words : next_words)[i];
+    if (source_column >= (is_own ? size : next_size)) continue;
+    vector[i] = __ldg((is_own ? words : next_words) + i);
   }
   return vector;
 }

@@ -82,6 +82,7 @@ MALFORMED = {
     "another rank": lambda x: aten.replication_pad1d(x, (1, 1)),
     "out= of another type": lambda x: aten.replication_pad1d(x[0], (1, 1), out=x.double()),
     "a gradient of another width": lambda x: aten.reflection_pad2d_backward(x, x, (1, 1, 0, 0)),
+    "a gradient of other channels": lambda x: aten.replication_pad3d_backward(x[:1], x, (0,) * 6),
 }
 
 

@@ -135,6 +135,12 @@ TEST(Copy, MergingWideningAndSplittingChangeNoByte) {
   expect_right_at_random({2048, 3}, {.copy_max_launch_kibi_items = 1});
 }
 
+TEST(Copy, ALaunchMayHoldOneWordOfPaddingAndNothingElse) {
+  std::mt19937_64 random;
+  expect_right_sources({{1025, 4, 1024, 0}}, 4, Edge::kFill, {.copy_max_launch_kibi_items = 1},
+                       random);
+}
+
 TEST(Copy, IsRightPast32Bits) {
   expect_right_at_random({int64_t{1} << 33}, {});
   expect_right_at_random({int64_t{1} << 32, 2}, {});

@@ -2,6 +2,7 @@
 // which arrive at clone if they must copy.
 
 #include <ATen/core/Tensor.h>  // the headers below need its types, and do not include them
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/clone_ops.h>
 #include <ATen/ops/constant_pad_nd_ops.h>
 #include <ATen/ops/reflection_pad1d_backward_ops.h>
@@ -36,7 +37,10 @@ Tensor clone_if_rearranged(c10::DispatchKeySet keys, const Tensor& self,
       backend::is_rearranged(self, memory_format) && backend::is_copyable(self)) {
     return detail::Kernel<backend::clone, ops::clone>::entry(keys, self, memory_format);
   }
-  return ops::clone::redispatch(below, self, memory_format);
+  // Unlike ops::clone::redispatch, this is inlined.
+  static const auto op =
+      c10::Dispatcher::singleton().findSchemaOrThrow("aten::clone", "").typed<ops::clone::schema>();
+  return op.redispatch(below, self, memory_format);
 }
 
 template <Edge kEdge, int kRank>

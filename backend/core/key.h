@@ -28,8 +28,12 @@ inline thread_local bool is_inside_stock = false;
 inline std::optional<Setting> thread_setting() {
   // Only inclusion counts: every autocast key is in the excluded set by default.
   const c10::DispatchKeySet included = c10::impl::tls_local_dispatch_key_set().included_;
-  if (included.has(kKey)) return included.has(kDeferredKey) ? Setting::kDeferred : Setting::kStrict;
-  return included.has(kDeferredKey) ? std::optional(Setting::kOff) : std::nullopt;
+  // has() would build these sets at run time, on every call of every op.
+  constexpr c10::DispatchKeySet kOn(kKey);
+  constexpr c10::DispatchKeySet kDeferred(kDeferredKey);
+  const bool is_deferred = included.has_all(kDeferred);
+  if (included.has_all(kOn)) return is_deferred ? Setting::kDeferred : Setting::kStrict;
+  return is_deferred ? std::optional(Setting::kOff) : std::nullopt;
 }
 
 inline Setting current_setting() {

@@ -184,7 +184,7 @@ TEST(Transpose, EveryTileFitsSharedMemory) {
       const int64_t columns = 16384 / rows;
       const auto plan =
           plan_transpose(copy_of({plain(rows, word * columns), plain(columns, word)}, word), {});
-      ASSERT_TRUE(plan.has_value());
+      if (!plan) FAIL() << rows << " rows of " << word << " bytes";
       const int last = ((1 << plan->side_bits[0]) - 1) * plan->write.fast.shared_stride_bytes +
                        ((1 << plan->side_bits[1]) - 1) * plan->write.slow.shared_stride_bytes;
       EXPECT_LE(last + word, kTileBytes + kTilePaddingBytes);

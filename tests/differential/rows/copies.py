@@ -90,8 +90,12 @@ def add_padding_rows(kind, rank, most):
         x, padding = padded(draw, [*FLOATING_DTYPES, torch.complex64])
         return draw.data(forward(x.to(torch.complex128), padding).shape, x.dtype), x, padding
 
+    def reference(x, padding):
+        """The CPU of torch 2.4 lacks float16."""
+        return forward(x.float() if x.dtype == torch.float16 else x, padding).to(x.dtype)
+
     padded.__name__, with_gradient.__name__ = name, f"{name}_backward"
-    row(forward.default, forward.out, moves_only=True, **AS_ON_CUDA)(padded)
+    row(forward.default, forward.out, reference=reference, moves_only=True, **AS_ON_CUDA)(padded)
     row(backward.default, backward.grad_input, **AS_ON_CUDA)(with_gradient)
 
 

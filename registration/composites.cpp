@@ -53,7 +53,8 @@ Tensor cross_entropy(c10::DispatchKeySet keys, const Tensor& self, const Tensor&
     return run(labels);
   }
   const backend::CrossEntropy loss{
-      self, labels, weight.value_or(Tensor()), reduction, ignore_index.expect_int(), label_smoothing};
+      self,           labels, weight.value_or(Tensor()), reduction, ignore_index.expect_int(),
+      label_smoothing};
   if (!can_fuse(loss) || !can_record(loss) || prefers_stock_loss()) {
     return smooths ? smoothed_cross_entropy(loss, run) : run(labels);
   }

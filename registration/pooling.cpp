@@ -68,14 +68,18 @@ TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
   using backend::MaxPool;
   bind<MaxPool<2>::values, ops::max_pool2d>(m);
   bind<MaxPool<2>::with_indices, ops::max_pool2d_with_indices, ops::max_pool2d_with_indices_out>(m);
-  bind<MaxPool<2>::backward, ops::max_pool2d_with_indices_backward, ops::max_pool2d_with_indices_backward_grad_input>(m);
+  bind<MaxPool<2>::backward, ops::max_pool2d_with_indices_backward,
+       ops::max_pool2d_with_indices_backward_grad_input>(m);
   bind<MaxPool<2>::adaptive, ops::adaptive_max_pool2d, ops::adaptive_max_pool2d_out>(m);
-  bind<MaxPool<2>::adaptive_backward, ops::adaptive_max_pool2d_backward, ops::adaptive_max_pool2d_backward_grad_input>(m);
+  bind<MaxPool<2>::adaptive_backward, ops::adaptive_max_pool2d_backward,
+       ops::adaptive_max_pool2d_backward_grad_input>(m);
   bind<MaxPool<3>::values, ops::max_pool3d>(m);
   bind<MaxPool<3>::with_indices, ops::max_pool3d_with_indices, ops::max_pool3d_with_indices_out>(m);
-  bind<MaxPool<3>::backward, ops::max_pool3d_with_indices_backward, ops::max_pool3d_with_indices_backward_grad_input>(m);
+  bind<MaxPool<3>::backward, ops::max_pool3d_with_indices_backward,
+       ops::max_pool3d_with_indices_backward_grad_input>(m);
   bind<MaxPool<3>::adaptive, ops::adaptive_max_pool3d, ops::adaptive_max_pool3d_out>(m);
-  bind<MaxPool<3>::adaptive_backward, ops::adaptive_max_pool3d_backward, ops::adaptive_max_pool3d_backward_grad_input>(m);
+  bind<MaxPool<3>::adaptive_backward, ops::adaptive_max_pool3d_backward,
+       ops::adaptive_max_pool3d_backward_grad_input>(m);
 }
 
 }  // namespace surefoot::registration

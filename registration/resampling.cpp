@@ -50,8 +50,10 @@
 
 namespace surefoot::registration {
 
-#define SUREFOOT_UPSAMPLING(interpolation, op, out)                                      \
-  bind<backend::UpsamplingOp<backend::Interpolation::interpolation, at::meta::structured_##op, ops::op::schema>::body, ops::op, ops::op##_##out>(m)
+#define SUREFOOT_UPSAMPLING(interpolation, op, out)                                            \
+  bind<backend::UpsamplingOp<backend::Interpolation::interpolation, at::meta::structured_##op, \
+                             ops::op::schema>::body,                                           \
+       ops::op, ops::op##_##out>(m)
 
 TORCH_LIBRARY_IMPL(aten, BackendSelect, m) {
   SUREFOOT_UPSAMPLING(kNearest, upsample_nearest1d, out);

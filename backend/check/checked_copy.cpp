@@ -4,6 +4,7 @@
 
 #include "backend/check/entries.h"
 #include "backend/check/on_host.h"
+#include "kernels/faults/report_pass.h"
 #include "kernels/preconditions/launch.h"
 
 namespace surefoot::backend {
@@ -71,14 +72,16 @@ void launch_elements(CheckedCall& call, std::span<const Operand> operands, kerne
                      const plans::RuledColumns& columns = {}) {
   if (!std::ranges::all_of(operands, has_stand_in, &Operand::test)) call.always_wait();
   plans::CheckElements plan{.dtype = ruled_dtype(operands[0].source), .columns = columns};
+  int64_t entries = 0;
   for (const auto& [source, test, copy] : operands) {
     TORCH_CHECK_INDEX(has_stand_in(test) || call.waits(), call.name(),
                       " was given indices into a dimension of size 0, so none can be valid");
     plans::Elements& operand = plan.operands[plan.count++];
     operand = elements_of(source, test, copy.defined() ? copy : source);
+    entries += operand.row_major.entries;
     if (copy.defined()) operand.copy = mutable_bytes_of(copy);
   }
-  call.device.launch(plan, slot, call.device.limits());
+  call.device.launch(plan, sized_for(call, slot, entries), call.device.limits());
 }
 
 // Returns the copy, if there is one.
@@ -104,7 +107,9 @@ Tensor launch_rows(CheckedCall& call, const Tensor& values, const plans::RowRule
     plan.copy = mutable_bytes_of(copy);
     plan.copy_strides = strides_of(copy);
   }
-  call.device.launch(plan, slot);
+  // Its report may read them twice: for the elements, and for the sums.
+  call.device.launch(
+      plan, sized_for(call, slot, 2 * plans::entries_to_report_on(plan.rows, plan.length)));
   return copy;
 }
 
@@ -197,6 +202,15 @@ kernels::FaultSlot open_for(CheckedCall& call, std::initializer_list<RuledValues
   CallInfo info = info_of(call, lists);
   info.assertion = assertion;
   return call.open(std::move(info), will_undo(call));
+}
+
+plans::ValueSlot sized_for(CheckedCall& call, kernels::FaultSlot slot, int64_t entries) {
+  // A list of indices has had its own pass arranged.
+  if (slot.has_report_pass || entries <= call.device.tuning().check_max_entries_per_warp) {
+    return {slot};
+  }
+  slot.has_report_pass = true;
+  return {slot, call.device.scratch<kernels::FaultReport>(kernels::kReportBlocks)};
 }
 
 plans::Elements elements_of(const Tensor& source, const plans::ElementRule& test,

@@ -52,6 +52,9 @@ struct RuledValues {
 kernels::FaultSlot open_for(CheckedCall& call, std::initializer_list<RuledValues> lists,
                             std::string_view assertion = {});
 
+// `slot`, with a report pass if there are too many `entries` for one warp.
+plans::ValueSlot sized_for(CheckedCall& call, kernels::FaultSlot slot, int64_t entries);
+
 // `source` as a kernel reads it, in the order of `model`.
 plans::Elements elements_of(const Tensor& source, const plans::ElementRule& test,
                             const Tensor& model);

@@ -24,7 +24,8 @@ at::ScalarType loss_type_for(const Tensor& tensor) {
 }
 
 // The rows in the order of the target's memory, so that both passes number them alike.
-losses::RowAxes rows_of(const CrossEntropy& loss, at::IntArrayRef target_strides, const Tensor& result) {
+losses::RowAxes rows_of(const CrossEntropy& loss, at::IntArrayRef target_strides,
+                        const Tensor& result) {
   const Tensor& labels = loss.labels;
   const auto logits_dim = [](int64_t d) { return d == 0 ? 0 : d + 1; };
   c10::DimVector order(labels.dim());
@@ -117,8 +118,9 @@ FusedLoss fused_cross_entropy(const CrossEntropy& loss, bool saves) {
                                          loss_type_for(logits))};
   if (saves) {
     results.saved_logits = call.device.allocate_like(logits);
-    results.statistics = call.device.allocate(
-        {loss.labels.numel() + 1, 2}, logits.scalar_type() == at::kDouble ? at::kDouble : at::kFloat);
+    results.statistics =
+        call.device.allocate({loss.labels.numel() + 1, 2},
+                             logits.scalar_type() == at::kDouble ? at::kDouble : at::kFloat);
   }
   losses::ForwardPlan plan =
       plan_forward(operands_of(loss, results.saved_logits, results.loss, results.statistics),

@@ -80,7 +80,8 @@ bool can_record(const CrossEntropy& loss) {
   if (is_dual(loss.logits) || is_differentiated(loss.weight)) return false;
   // A checkpoint's hooks demand the same saved tensors of a second run, which may have Surefoot
   // off. Other hooks could keep the copy, which the gradient overwrites.
-  return !records_gradient(loss.logits) || at::SavedTensorDefaultHooks::get_tls_state().stack.empty();
+  return !records_gradient(loss.logits) ||
+         at::SavedTensorDefaultHooks::get_tls_state().stack.empty();
 }
 
 Tensor record_cross_entropy(const CrossEntropy& loss) {

@@ -118,9 +118,9 @@ void spread_maxima(CheckedCall& call, const Tensor& grad_output, const Tensor& s
   }
   // Stock's kernels would read past them.
   TORCH_CHECK(grad_output.sizes() == windows->sizes && indices.sizes() == windows->sizes,
-              call.name(), ": an input of shape ", self.sizes(), " needs grad_output and indices of shape ",
-              at::IntArrayRef(windows->sizes), ", but they have the shapes ", grad_output.sizes(),
-              " and ", indices.sizes());
+              call.name(), ": an input of shape ", self.sizes(),
+              " needs grad_output and indices of shape ", at::IntArrayRef(windows->sizes),
+              ", but they have the shapes ", grad_output.sizes(), " and ", indices.sizes());
   const bool is_trusted = are_from_forward_pass();
   const int64_t leading = self.dim() - windows->rank;
   c10::DimVector flattened(self.sizes().slice(0, leading));
@@ -133,8 +133,9 @@ void spread_maxima(CheckedCall& call, const Tensor& grad_output, const Tensor& s
   if (call.prefers_stock()) return call.leave_to_stock();
 
   const bool keeps_format = self.dim() == windows->rank + 2;
-  const Tensor& target = set_result(call, 0, self.sizes(), self.scalar_type(),
-                                    keeps_format && is_channels_last(self, *windows) ? windows->rank : 0);
+  const Tensor& target =
+      set_result(call, 0, self.sizes(), self.scalar_type(),
+                 keeps_format && is_channels_last(self, *windows) ? windows->rank : 0);
   if (target.numel() == 0) return;
   KernelCheck gate;
   if (!is_trusted && has_gate) {
@@ -157,18 +158,20 @@ template <int kRank>
 void MaxPool<kRank>::values(Call& call, const Tensor& self, at::IntArrayRef kernel_size,
                             at::IntArrayRef stride, at::IntArrayRef padding,
                             at::IntArrayRef dilation, bool ceil_mode) {
-  take_maxima(call, self,
-              sliding_windows(call, self, kRank, {kernel_size, stride, padding, dilation}, ceil_mode),
-              /*has_indices=*/false);
+  take_maxima(
+      call, self,
+      sliding_windows(call, self, kRank, {kernel_size, stride, padding, dilation}, ceil_mode),
+      /*has_indices=*/false);
 }
 
 template <int kRank>
 void MaxPool<kRank>::with_indices(Call& call, const Tensor& self, at::IntArrayRef kernel_size,
                                   at::IntArrayRef stride, at::IntArrayRef padding,
                                   at::IntArrayRef dilation, bool ceil_mode) {
-  take_maxima(call, self,
-              sliding_windows(call, self, kRank, {kernel_size, stride, padding, dilation}, ceil_mode),
-              /*has_indices=*/true);
+  take_maxima(
+      call, self,
+      sliding_windows(call, self, kRank, {kernel_size, stride, padding, dilation}, ceil_mode),
+      /*has_indices=*/true);
 }
 
 template <int kRank>

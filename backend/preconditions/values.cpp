@@ -59,8 +59,8 @@ void binary_cross_entropy(CheckedCall& call, Tensor& self, Tensor& target,
       dtype.value(),
       {elements_of(inputs, kChances, losses), elements_of(targets, kChances, losses)},
       mutable_bytes_of(losses)};
-  call.device.launch(plan, open_for(call, {{inputs, kLossInput}, {targets, kLossTarget}}),
-                     call.device.limits());
+  const kernels::FaultSlot slot = open_for(call, {{inputs, kLossInput}, {targets, kLossTarget}});
+  call.device.launch(plan, sized_for(call, slot, 2 * inputs.numel()), call.device.limits());
   const auto scope = scoped(is_inside_stock, true);
   if (weight.has_value() && weight->defined()) losses.mul_(*weight);
   if (reduction == at::Reduction::Mean) losses = losses.mean();

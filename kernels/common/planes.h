@@ -1,6 +1,6 @@
-// A walk over the planes of a [batch, planes, depth, height, width] target, for ops that treat every
-// plane alike. A thread takes a strip of one column in a vector of planes, so that they share the
-// arithmetic on positions. Each target element is computed from a box of source elements.
+// A walk over the planes of a [batch, planes, depth, height, width] target, for ops that treat
+// every plane alike. A thread takes a strip of one column in a vector of planes, so that they share
+// the arithmetic on positions. Each target element is computed from a box of source elements.
 #pragma once
 
 #include <array>

@@ -21,7 +21,8 @@ __global__ void __launch_bounds__(kTeamThreads, kMinRowBlocks<T>)
 
   const Acc scale = upstream * own.scale;
   const Acc uniform = upstream * plan.uniform_share.as<Acc>();
-  const Acc at_label = upstream * plan.label_share.as<Acc>() * weight_of<T>(plan, max(row.label, 0));
+  const Acc at_label =
+      upstream * plan.label_share.as<Acc>() * weight_of<T>(plan, max(row.label, 0));
   const bool is_uniform = !plan.smooths || plan.class_weights.data == nullptr;
   const Acc common = plan.smooths && is_uniform ? uniform : 0;
 

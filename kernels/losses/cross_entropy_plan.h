@@ -59,7 +59,7 @@ struct CrossEntropy {
   const std::byte* source = nullptr;
   Readable source_storage;
   int64_t source_step_bytes = 0;  // from one class to the next
-  std::byte* target = nullptr;    // null if there is to be no gradient. Backward it may be `source`.
+  std::byte* target = nullptr;  // null if there is to be no gradient. Backward it may be `source`.
   int64_t target_step_bytes = 0;
   IndexList labels;  // of int64
   std::byte* loss = nullptr;

@@ -49,7 +49,8 @@ MaxPoolPlan plan_max_pool(PlaneOperands operands, MaxAxes axes, const DeviceLimi
   join_rows(operands, axes);
   PlaneDemands demands{
       .is_wide = std::ranges::any_of(axes, needs_64_bits),
-      .shares_rows = axes[kHeight].dilation.value() == 1 && 2 * axes[kHeight].windows.overlap() >= axes[kHeight].windows.longest()};
+      .shares_rows = axes[kHeight].dilation.value() == 1 &&
+                     2 * axes[kHeight].windows.overlap() >= axes[kHeight].windows.longest()};
   for (const PlaneDim d : {kDepth, kHeight, kWidth}) {
     demands.box[d] = ceil_div(axes[d].windows.longest(), axes[d].dilation.value());
   }
@@ -66,13 +67,14 @@ MaxGradientPlan plan_max_gradient(const PlaneOperands& operands, const MaxAxes& 
   return {plan_walk(operands, demands, limits, tuning), axes};
 }
 
-StrayPlan plan_strays(PlaneOperands operands, const MaxAxes& axes, 
-                      const DeviceLimits& limits, const Tuning& tuning) {
+StrayPlan plan_strays(PlaneOperands operands, const MaxAxes& axes, const DeviceLimits& limits,
+                      const Tuning& tuning) {
   std::swap(operands.source, operands.target);
   std::swap(operands.source_sizes, operands.target_sizes);
   // Vectors may overlap, and would then add twice.
   const auto [depth, height, width] = operands.source_sizes;
-  return {plan_walk(operands, {.is_wide = true}, limits, tuning), axes,
+  return {plan_walk(operands, {.is_wide = true}, limits, tuning),
+          axes,
           {FastDivisor(depth), FastDivisor(height), FastDivisor(width)}};
 }
 

@@ -18,7 +18,8 @@ struct MaxAxis {
     Interval<Index> taps = windows[o];
     if (dilation.value() > 1 && taps.begin == 0) {
       const Index overhang = -(o * Index(windows.step) + Index(windows.first));
-      if (const Index rest = past_tap(overhang); rest != 0) taps.begin = Index(dilation.value()) - rest;
+      if (const Index rest = past_tap(overhang); rest != 0)
+        taps.begin = Index(dilation.value()) - rest;
     }
     return taps;
   }
@@ -73,7 +74,7 @@ MaxPoolPlan plan_max_pool(PlaneOperands operands, MaxAxes axes, const DeviceLimi
 MaxGradientPlan plan_max_gradient(const PlaneOperands& operands, const MaxAxes& axes,
                                   const DeviceLimits& limits, const Tuning& tuning);
 // `operands` are those of the gradient.
-StrayPlan plan_strays(PlaneOperands operands, const MaxAxes& axes, 
-                      const DeviceLimits& limits, const Tuning& tuning);
+StrayPlan plan_strays(PlaneOperands operands, const MaxAxes& axes, const DeviceLimits& limits,
+                      const Tuning& tuning);
 
 }  // namespace surefoot::kernels::pooling

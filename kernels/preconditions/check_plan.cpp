@@ -16,6 +16,10 @@ int lanes_for(int64_t loads) {
 
 }  // namespace
 
+int64_t entries_to_report_on(int64_t rows, int64_t length) {
+  return rows * round_up<int64_t>(length, int64_t{kLoadsInFlight} * lanes_for(length));
+}
+
 RowSplit split_rows(int64_t rows, int64_t length, const DeviceLimits& limits) {
   RowSplit split;
   split.team_lanes = lanes_for(length);

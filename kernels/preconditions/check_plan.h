@@ -26,6 +26,11 @@ struct Interval {
   SUREFOOT_HOST_DEVICE bool holds(T value) const { return value >= lowest && value <= highest; }
 };
 
+// A slot whose launcher adds the report pass itself, if there is scratch for one.
+struct ValueSlot : FaultSlot {
+  FaultReport* tallies = nullptr;  // for each block of that pass
+};
+
 // What each element must be. Its type decides which of the intervals applies.
 struct ElementRule {
   Interval<double> reals;
@@ -112,6 +117,9 @@ struct RowSplit {
   int joining_lanes = 1;  // in a team of that block, which adds up a row's parts
   Grid grid;
 };
+
+// The entries that take one warp as long to read as these rows do.
+int64_t entries_to_report_on(int64_t rows, int64_t length);
 
 RowSplit split_rows(int64_t rows, int64_t length, const DeviceLimits& limits);
 

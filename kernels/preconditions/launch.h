@@ -8,11 +8,11 @@
 
 namespace surefoot::kernels::preconditions {
 
-cudaError_t launch(const CheckElements& plan, FaultSlot slot, const DeviceLimits& limits,
+cudaError_t launch(const CheckElements& plan, ValueSlot slot, const DeviceLimits& limits,
                    cudaStream_t stream);
-cudaError_t launch(const BinaryLosses& plan, FaultSlot slot, const DeviceLimits& limits,
+cudaError_t launch(const BinaryLosses& plan, ValueSlot slot, const DeviceLimits& limits,
                    cudaStream_t stream);
-cudaError_t launch(const CheckRows& plan, FaultSlot slot, cudaStream_t stream);
+cudaError_t launch(const CheckRows& plan, ValueSlot slot, cudaStream_t stream);
 cudaError_t launch(const AssertNonzero& plan, FaultSlot slot, cudaStream_t stream);
 
 }  // namespace surefoot::kernels::preconditions

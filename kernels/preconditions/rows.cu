@@ -1,5 +1,5 @@
-// Rules about whole rows. A row's state is one double: its sum, or NaN if an element is bad. That
-// sum is exact for any count that fits in memory, and cannot wrap.
+// Rules about whole rows. A row's state is one double: its sum, or NaN if an element is bad. Most
+// cards add doubles slowly, so a lane adds its own share in floats, or in integers that saturate.
 
 #include <math_constants.h>
 
@@ -14,6 +14,7 @@ template <class T>
 struct Row {
   __device__ __forceinline__ Row(const CheckRows& plan, int64_t row)
       : plan(plan),
+        keeps_rule(plan.rule.elements),
         data(reinterpret_cast<const T*>(plan.data) + row * plan.strides.row),
         copy_offset(row * plan.copy_strides.row) {}
 
@@ -38,15 +39,16 @@ struct Row {
   __device__ __forceinline__ bool is_good(int64_t column, T value,
                                           [[maybe_unused]] T previous) const {
     if constexpr (kIsFloating<T>) {
-      return plan.rule.elements.holds(widened(value));
+      return keeps_rule(value);
     } else {
       return plan.rule.admits(value, previous, column, plan.length);
     }
   }
 
-  // Copies every `step`th element of [first, end), and returns their state.
-  __device__ __forceinline__ double copy_and_sum(int64_t first, int64_t end, int step) const {
-    double sum = 0;
+  // Calls `visit(column, value, is_good)` for every `step`th element of [first, end).
+  template <class Visit>
+  __device__ __forceinline__ void walk(int64_t first, int64_t end, int64_t step,
+                                       Visit visit) const {
     for (; first < end; first += kLoadsInFlight * step) {
       T values[kLoadsInFlight];
       T previous[kLoadsInFlight];
@@ -60,12 +62,23 @@ struct Row {
       for (int i = 0; i < kLoadsInFlight; ++i) {
         const int64_t column = first + i * step;
         if (column >= end) break;
-        const auto term = static_cast<double>(widened(values[i]));
-        sum += is_good(column, values[i], previous[i]) ? term : CUDART_NAN;
-        store(column, values[i]);
+        visit(column, values[i], is_good(column, values[i], previous[i]));
       }
     }
-    return sum;
+  }
+
+  // The state of those elements. No rule about a sum admits a negative one.
+  template <bool kCopies>
+  __device__ __forceinline__ double sum(int64_t first, int64_t end, int step) const {
+    std::conditional_t<kIsFloating<T>, Accumulator<T>, uint64_t> total = 0;
+    bool are_good = true;
+    walk(first, end, step, [&](int64_t column, T value, bool is_good) {
+      are_good &= is_good;
+      total += static_cast<decltype(total)>(value);
+      if constexpr (!kIsFloating<T>) total = min(total, uint64_t{INT64_MAX});
+      if constexpr (kCopies) store(column, value);
+    });
+    return are_good ? static_cast<double>(total) : CUDART_NAN;
   }
 
   __device__ __forceinline__ void store_stand_ins(int first, int step) const {
@@ -76,6 +89,7 @@ struct Row {
   }
 
   const CheckRows& plan;
+  ElementTest<T> keeps_rule;
   const T* data;
   int64_t copy_offset;
 };
@@ -122,27 +136,47 @@ __device__ __forceinline__ double sum_of_parts(const CheckRows& plan, int64_t ro
   return sum;
 }
 
+// For a report. Teams take the rows and parts that they took in the check, so the sums are the
+// same.
 template <class T>
-__device__ __forceinline__ void count_bad(const CheckRows& plan, Tally& tally, int lane) {
-#pragma unroll 1
-  for (int64_t r = 0; r < plan.rows; ++r) {
-    const Row<T> row(plan, r);
-    double sum = 0;
-#pragma unroll 1
-    for (int64_t column = lane; column < plan.length; column += kWarpSize) {
-      const T value = row[column];
-      sum += static_cast<double>(widened(value));
-      if (tally.report.list == 0 && !row.is_good(column, value, row.before(column))) {
-        tally.add(r * plan.length + column, widened(value));
-      }
+struct CountBadRows {
+  __device__ __forceinline__ void operator()(Tally& tally, unsigned thread,
+                                             unsigned threads) const {
+    const RowSplit& split = plan.split;
+    const int64_t parts = split.parts.value();
+    if (tally.report.list == 0) {
+      for_items_of_team(plan.rows * parts, split.team_lanes, thread, threads,
+                        [&](int64_t item, int member, bool is_real) {
+                          const auto [row, part] = split.parts.divmod(static_cast<uint64_t>(item));
+                          const int64_t start = static_cast<int64_t>(row) * plan.length;
+                          const int64_t begin = static_cast<int64_t>(part) * split.part_length;
+                          const int64_t end =
+                              is_real ? min(begin + split.part_length, plan.length) : 0;
+                          Row<T>(plan, row).walk(begin + member, end, split.team_lanes,
+                                                 [&](int64_t column, T value, bool is_good) {
+                                                   if (!is_good)
+                                                     tally.add(start + column, widened(value));
+                                                 });
+                        });
+      return;
     }
-    if (tally.report.list == 0) continue;
-    sum = sum_of_team(sum, kWarpSize);
-    // A conversion to an integer saturates.
-    if (lane == 0 && !plan.rule.sum.holds(sum))
-      tally.add(r, static_cast<decltype(widened(T{}))>(sum));
+    const int lanes = parts > 1 ? split.joining_lanes : split.team_lanes;
+    for_items_of_team(
+        plan.rows, lanes, thread, threads, [&](int64_t row, int member, bool is_real) {
+          const double sum = sum_of_team(
+              parts > 1
+                  ? sum_of_parts(plan, row, member)
+                  : Row<T>(plan, row).template sum</*kCopies=*/false>(member, plan.length, lanes),
+              lanes);
+          // A conversion to an integer saturates.
+          if (is_real && member == 0 && !plan.rule.sum.holds(sum)) {
+            tally.add(row, static_cast<decltype(widened(T{}))>(sum));
+          }
+        });
   }
-}
+
+  const CheckRows& plan;
+};
 
 template <class T>
 __global__ __launch_bounds__(kThreads, resident_blocks(3, 2)) void check_rows(
@@ -157,17 +191,18 @@ __global__ __launch_bounds__(kThreads, resident_blocks(3, 2)) void check_rows(
   };
 
   // A lane of a team that has a whole row overwrites only what it stored itself.
-  for_items_of_team(plan.rows * parts, split.team_lanes, blockIdx.x * kThreads + threadIdx.x,
-                    gridDim.x * kThreads, [&](int64_t item, int member, bool is_real) {
-                      const auto [row, part] = split.parts.divmod(static_cast<uint64_t>(item));
-                      const int64_t begin = static_cast<int64_t>(part) * split.part_length;
-                      const int64_t end = is_real ? min(begin + split.part_length, plan.length) : 0;
-                      const double sum = sum_of_team(
-                          Row<T>(plan, row).copy_and_sum(begin + member, end, split.team_lanes),
-                          split.team_lanes);
-                      if (is_real && parts == 1) judge(row, sum, member, split.team_lanes);
-                      if (is_real && parts > 1 && member == 0) plan.part_sums[item] = sum;
-                    });
+  for_items_of_team(
+      plan.rows * parts, split.team_lanes, blockIdx.x * kThreads + threadIdx.x,
+      gridDim.x * kThreads, [&](int64_t item, int member, bool is_real) {
+        const auto [row, part] = split.parts.divmod(static_cast<uint64_t>(item));
+        const int64_t begin = static_cast<int64_t>(part) * split.part_length;
+        const int64_t end = is_real ? min(begin + split.part_length, plan.length) : 0;
+        const double sum = sum_of_team(
+            Row<T>(plan, row).template sum</*kCopies=*/true>(begin + member, end, split.team_lanes),
+            split.team_lanes);
+        if (is_real && parts == 1) judge(row, sum, member, split.team_lanes);
+        if (is_real && parts > 1 && member == 0) plan.part_sums[item] = sum;
+      });
 
   if (parts > 1 && is_last_block(&slot.flags->ballot)) {
     for_items_of_team(plan.rows, split.joining_lanes, threadIdx.x, kThreads,
@@ -177,15 +212,24 @@ __global__ __launch_bounds__(kThreads, resident_blocks(3, 2)) void check_rows(
                         if (is_real) judge(row, sum, member, split.joining_lanes);
                       });
   }
-  report_values_if(bad, 2, slot, [&](Tally& tally, int lane) { count_bad<T>(plan, tally, lane); });
+  report_values_if(bad, 2, slot, CountBadRows<T>{plan});
+}
+
+template <class T>
+__global__ __launch_bounds__(kReportThreads,
+                             1) void report_on_rows(const __grid_constant__ CheckRows plan,
+                                                    ValueSlot slot) {
+  report_values(2, slot, CountBadRows<T>{plan});
 }
 
 }  // namespace
 
-cudaError_t launch(const CheckRows& plan, FaultSlot slot, cudaStream_t stream) {
+cudaError_t launch(const CheckRows& plan, ValueSlot slot, cudaStream_t stream) {
   const Grid grid = plan.split.grid;
   with_ruled_type(plan.dtype, [&]<class T>(T) {
     check_rows<T><<<grid.blocks, grid.threads, 0, stream>>>(plan, slot);
+    if (slot.tallies == nullptr) return;
+    report_on_rows<T><<<kReportBlocks, kReportThreads, 0, stream>>>(plan, slot);
   });
   return cudaGetLastError();
 }

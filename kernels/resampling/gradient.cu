@@ -25,7 +25,8 @@ __device__ __forceinline__ Acc triangle(Acc distance) {
 template <class Acc>
 __device__ __forceinline__ Acc antialiased(const SampleAxis& axis, Acc distance) {
   distance *= axis.narrowing.as<Acc>();
-  return axis.filter == Filter::kAntialiasedLinear ? triangle(distance) : cubic(distance, Acc(-0.5));
+  return axis.filter == Filter::kAntialiasedLinear ? triangle(distance)
+                                                   : cubic(distance, Acc(-0.5));
 }
 
 // The first output whose position is at least `bound`, or else their number. It is found with the
@@ -47,7 +48,8 @@ __device__ __forceinline__ Index first_from(const SampleAxis& axis, Index bound)
 
 // The outputs that read any of the inputs from `first` to `last`.
 template <class Acc, class Index>
-__device__ __forceinline__ Interval<Index> readers(const SampleAxis& axis, Index first, Index last) {
+__device__ __forceinline__ Interval<Index> readers(const SampleAxis& axis, Index first,
+                                                   Index last) {
   return {first == 0 ? 0 : first_from<Acc>(axis, first - Index(axis.reach_below)),
           last == Index(axis.input - 1) ? Index(axis.output)
                                         : first_from<Acc>(axis, last + Index(axis.reach_above))};
@@ -185,10 +187,11 @@ cudaError_t launch(const GradientPlan& plan, cudaStream_t stream) {
     const int64_t outputs = std::max(plan.axes[kHeight].output, plan.axes[kWidth].output);
     const auto kernel =
         plan.dtype == Dtype::kDouble ? antialiasing_norms<double> : antialiasing_norms<float>;
-    kernel<<<dim3(ceil_div<int64_t>(outputs, kTeamThreads), 2), kTeamThreads, 0, stream>>>(plan.axes);
+    kernel<<<dim3(ceil_div<int64_t>(outputs, kTeamThreads), 2), kTeamThreads, 0, stream>>>(
+        plan.axes);
   }
-  return launch_walk([]<class Own>(std::type_identity<Own>) { return gather_gradient<Own>; }, stream,
-                     plan);
+  return launch_walk([]<class Own>(std::type_identity<Own>) { return gather_gradient<Own>; },
+                     stream, plan);
 }
 
 }  // namespace surefoot::kernels::resampling

@@ -109,7 +109,8 @@ __global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(4))
 }  // namespace
 
 cudaError_t launch(const UpsamplePlan& plan, cudaStream_t stream) {
-  return launch_walk([]<class Own>(std::type_identity<Own>) { return upsample<Own>; }, stream, plan);
+  return launch_walk([]<class Own>(std::type_identity<Own>) { return upsample<Own>; }, stream,
+                     plan);
 }
 
 }  // namespace surefoot::kernels::resampling

@@ -11,6 +11,8 @@ import torch
 
 import surefoot_simulator
 from bench import sides
+from bench.cliffs import cliff_jobs
+from bench.faults import fault_jobs
 from bench.host import host_jobs
 from bench.loaders import loader_jobs
 from bench.measure import measure
@@ -101,6 +103,9 @@ def jobs(options: argparse.Namespace) -> Iterator[Job]:
         yield workload.family, workload.title, functools.partial(run, samples=options.samples)
     for point in [] if options.timed else POINTS:
         yield "published", point.name, functools.partial(replay, point)
+    if not options.timed:
+        yield from cliff_jobs()
+        yield from fault_jobs()
     yield from host_jobs()
     yield from loader_jobs()
 

@@ -113,6 +113,7 @@ def measure(workload: Workload, sides: Sequence[Side], record: Record, samples: 
     make_fault_slots()
     problem = workload.problem(record.scale, "cpu" if surefoot_simulator.active() else "cuda")
     record.inputs, record.floor_bytes = problem.description, problem.floor_bytes
+    record.allowed_waits = problem.allowed_waits
     reference, works = reference_of(problem), {}
     for side in sides:
         with noting_errors(record, side):

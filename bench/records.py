@@ -33,6 +33,7 @@ class Record:
     torch: str
     inputs: str = ""
     floor_bytes: int = 0
+    allowed_waits: int = 0
     sides: dict[str, Figures] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)  # by side
 

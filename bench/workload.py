@@ -20,6 +20,7 @@ class Problem:
     surefoot_call: Callable[..., Tensor] | None = None  # only where Surefoot has an op of its own
     is_mixed: bool = False  # part of the call is outside Surefoot's ops, so stock's kernels run too
     is_random: bool = False
+    allowed_waits: int = 0  # beyond stock's: a late fault must not reach a backward pass
     storage_offset: int = 0  # of each floating-point input
     description: str = ""
 

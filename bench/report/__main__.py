@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bench.records import Record, read_records
-from bench.report import model_error, steps, tables
+from bench.report import model_error, steps, tables, worst_cases
 from bench.report.chart import chart
 from bench.report.kernels import kernels
 from bench.report.markdown import table
@@ -29,7 +29,8 @@ def key_off(file: Path | None) -> Iterator[str]:
 
 def details(run: Run) -> list[str]:
     launched = [] if run.is_timed else kernels(run.records)
-    return [*steps.served_ops(run), *tables.workloads(run), *tables.sweep(run), *launched]
+    worst = [*tables.sweep(run), *worst_cases.cliffs(run), *worst_cases.faults(run)]
+    return [*steps.served_ops(run), *tables.workloads(run), *worst, *launched]
 
 
 def overview(run: Run) -> list[str]:

@@ -88,7 +88,7 @@ def cross_entropy_vocab(s: Shape) -> Problem:
 
     logits = data(s.count(16), VOCABULARY)
     inputs = logits, uniform(VOCABULARY, len(logits))
-    return Problem(gradient, inputs, 3 * logits.nbytes, is_mixed=True)
+    return Problem(gradient, inputs, 3 * logits.nbytes, is_mixed=True, allowed_waits=1)
 
 
 @everyday

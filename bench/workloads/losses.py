@@ -25,8 +25,9 @@ def loss_step(logits: Tensor, labels: Tensor, *, autocast: bool = False, **optio
 
     labelled = int((labels != options.get("ignore_index", -100)).sum())
     read = labelled * logits.size(1) * logits.element_size()
+    floor = 2 * (labels.nbytes + read) + logits.nbytes
     # Autograd fills the loss's own gradient with a kernel of stock's.
-    return Problem(call, [logits, labels], 2 * (labels.nbytes + read) + logits.nbytes, is_mixed=True)
+    return Problem(call, [logits, labels], floor, is_mixed=True, allowed_waits=1)
 
 
 def tokens(s: Shape, rows: int, classes: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:

@@ -42,12 +42,16 @@ LAYOUTS = (float32, contiguous_format), (bfloat16, channels_last)
 workload = Family("sizes")
 
 
-def over(cases: Iterable[tuple[Any, ...]]) -> Callable[[Callable[..., Problem]], None]:
-    def add(make: Callable[..., Problem]) -> None:
+Sized = Callable[..., Problem]
+
+
+def over(cases: Iterable[tuple[Any, ...]]) -> Callable[[Sized], Sized]:
+    def add(make: Sized) -> Sized:
         workload.workloads += [
             Workload(workload.name, make.__name__, functools.partial(make, *case), variant)
             for variant, case in enumerate(cases, 1)
         ]
+        return make
 
     return add
 

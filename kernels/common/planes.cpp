@@ -88,9 +88,7 @@ void choose_team(PlaneWalk& walk, const Extents& box, int64_t items, int64_t wan
   if (team.member_bits > 0) team.group_bits = group_bits;
 }
 
-}  // namespace
-
-PlaneWalk plan_walk(const PlaneOperands& operands, const PlaneDemands& demands,
+PlaneWalk walk_for(const PlaneOperands& operands, const PlaneDemands& demands,
                     const DeviceLimits& limits, const Tuning& tuning) {
   PlaneWalk walk{operands};
   const auto [depths, rows, columns] = walk.target_sizes;
@@ -98,8 +96,7 @@ PlaneWalk plan_walk(const PlaneOperands& operands, const PlaneDemands& demands,
   if (!channels_last) fold_batch(walk);
   const bool is_wide =
       demands.is_wide ||
-      std::max(volume_of(walk.source_sizes), volume_of(walk.target_sizes)) > kMaxNarrowPosition ||
-      walk.batch * walk.planes * volume_of(walk.target_sizes) > 4 * kMaxNarrowPosition;
+      std::max(volume_of(walk.source_sizes), volume_of(walk.target_sizes)) > kMaxNarrowPosition;
   const int64_t vectors = choose_vectors(walk, channels_last, is_wide);
   (channels_last ? walk.inner_vectors : walk.outer_vectors) = FastDivisor(vectors);
 
@@ -119,6 +116,15 @@ PlaneWalk plan_walk(const PlaneOperands& operands, const PlaneDemands& demands,
   walk.items = lines * walk.strips.value();
   walk.blocks = ceil_div<int64_t>(walk.items, kTeamThreads >> walk.team.member_bits);
   return walk;
+}
+
+}  // namespace
+
+PlaneWalk plan_walk(const PlaneOperands& operands, const PlaneDemands& demands, const DeviceLimits& limits,
+                    const Tuning& tuning) {
+  PlaneWalk walk = walk_for(operands, demands, limits, tuning);
+  if (walk.items <= kMaxNarrowPosition) return walk;
+  return walk_for(operands, {demands.box, /*is_wide=*/true, demands.shares_rows}, limits, tuning);
 }
 
 }  // namespace surefoot::kernels

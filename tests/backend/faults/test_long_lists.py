@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 import surefoot
 from support import ours_only_with_a_graph, served
@@ -41,6 +42,50 @@ def test_the_report_is_the_one_that_a_warp_writes(name, count, mode):
     assert not table.cpu().any()
     with surefoot.guard(mode), served("aten::index_fill_"):  # the slot is as good as new
         assert table.index_fill_(0, (rows % 5).cuda(), 1).cpu().all()
+
+
+def spoiled(shape, places, value):
+    values = torch.full(shape, 0.5)
+    values[places] = value
+    return values
+
+
+VALUES = {
+    "elements": (torch.bernoulli, spoiled([70, 300], ([69, 5, 5], [0, 299, 7]), 1.5).T),
+    "second_list": (
+        lambda y: F.binary_cross_entropy(y.clamp(0, 1), y),
+        spoiled([9000], [8999, 77], -1),
+    ),
+    "parts_of_rows": (lambda x: x.multinomial(2), spoiled([3, 9000], ([2, 1], [4, 8000]), -1)),
+    "sums_of_parts": (lambda x: x.multinomial(2), spoiled([3, 9000], [1, 2], 0)),
+    "sums_of_rows": (lambda x: x.multinomial(2), spoiled([9000, 3], [8999, 4000], 0)),
+    "integers": (
+        lambda x: x.repeat_interleave(x, output_size=9),
+        spoiled([9000], [8000, 33], -2).long(),
+    ),
+}
+
+
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
+@pytest.mark.parametrize("name", VALUES)
+def test_the_report_on_other_values_is_too(name, mode):
+    (call, values), messages = VALUES[name], []
+    for limit in 10**6, 1000:
+        with (
+            lazy(),
+            shuffled(1),
+            counting() as report,
+            tuned(check_max_entries_per_warp=limit),
+            pytest.raises(surefoot.Error) as caught,
+            surefoot.guard(mode),
+        ):
+            call(values.cuda())
+        messages.append(str(caught.value))
+        has_pass = any("report_on_" in kernel.name for kernel in report.kernels)
+        assert has_pass == (limit == 1000 and active())
+    assert messages[0] == messages[1]
+    with surefoot.guard(mode), tuned(check_max_entries_per_warp=1):  # the slot is as good as new
+        assert torch.ones(9).cuda().bernoulli().cpu().all()
 
 
 @ours_only_with_a_graph

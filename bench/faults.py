@@ -23,7 +23,7 @@ CALLS: dict[str, tuple[Callable[[Tensor], object], int, float, float]] = {
     "bernoulli": (torch.bernoulli, 1, 0.5, 2.0),
     "binary_cross_entropy": (lambda y: F.binary_cross_entropy(y.clamp(0, 1), y), 2, 0.5, 2.0),
     "multinomial": (lambda weights: weights.view(2, -1).multinomial(2, True), 2, 0.5, -1.0),
-    "multinomial_rows": (lambda weights: weights.view(-1, 1).multinomial(2, True), 8, 0.5, 0.0),
+    "multinomial_rows": (lambda weights: weights.view(-1, 1).multinomial(1), 8, 0.5, 0.0),
 }
 
 

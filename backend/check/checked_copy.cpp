@@ -205,8 +205,7 @@ kernels::FaultSlot open_for(CheckedCall& call, std::initializer_list<RuledValues
 }
 
 plans::ValueSlot sized_for(CheckedCall& call, kernels::FaultSlot slot, int64_t entries) {
-  // A list of indices has had its own pass arranged.
-  if (slot.has_report_pass || entries <= call.device.tuning().check_max_entries_per_warp) {
+  if (!slot.has_report_pass && entries <= call.device.tuning().check_max_entries_per_warp) {
     return {slot};
   }
   slot.has_report_pass = true;

@@ -187,7 +187,7 @@ __global__ __launch_bounds__(kThreads, resident_blocks(3, 2)) void check_rows(
   const auto judge = [&](int64_t row, double sum, int member, int team_lanes) {
     if (plan.rule.sum.holds(sum)) return;
     bad = true;
-    Row<T>(plan, row).store_stand_ins(member, team_lanes);
+    if (parts == 1 || !slot.has_report_pass) Row<T>(plan, row).store_stand_ins(member, team_lanes);
   };
 
   // A lane of a team that has a whole row overwrites only what it stored itself.
@@ -219,6 +219,17 @@ template <class T>
 __global__ __launch_bounds__(kReportThreads,
                              1) void report_on_rows(const __grid_constant__ CheckRows plan,
                                                     ValueSlot slot) {
+  // A row that is cut into parts would take one team too long to overwrite.
+  if (slot.flags->unreported != 0 && plan.split.parts.value() > 1 && plan.copy != nullptr) {
+    const int lanes = plan.split.joining_lanes;
+#pragma unroll 1
+    for (int64_t row = 0; row < plan.rows; ++row) {
+      const double sum = sum_of_parts(plan, row, static_cast<int>(threadIdx.x) & (lanes - 1));
+      if (plan.rule.sum.holds(sum_of_team(sum, lanes))) continue;
+      Row<T>(plan, row).store_stand_ins(static_cast<int>(blockIdx.x * kReportThreads + threadIdx.x),
+                                        kReportBlocks * kReportThreads);
+    }
+  }
   report_values(2, slot, CountBadRows<T>{plan});
 }
 

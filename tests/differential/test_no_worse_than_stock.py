@@ -44,8 +44,16 @@ def is_only_a_shape(op, position):
     return position == 1 and name.endswith("_backward") and re.search("_pool|nll|_pad", name)
 
 
-@pytest.mark.parametrize("device", ["cuda", "cpu"])
-@pytest.mark.parametrize("name", sorted(ROWS.keys() - UNTOUCHED))
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [
+        (name, device)
+        for name in sorted(ROWS.keys() - UNTOUCHED)
+        for device in ("cuda", "cpu")
+        # On the CPU, its logits go straight to stock's log_softmax.
+        if device == "cuda" or not name.startswith("cross_entropy")
+    ],
+)
 def test_a_storage_that_is_too_small_is_an_error(name, device):
     for case, operands in calls_of(name, device, 3):
         for position, victim in enumerate(tensors_in(operands)):

@@ -88,6 +88,18 @@ def test_the_report_on_other_values_is_too(name, mode):
         assert torch.ones(9).cuda().bernoulli().cpu().all()
 
 
+def test_the_pass_writes_the_stand_in_for_a_long_row():
+    weights = spoiled([3, 9000], ([1], [8000]), -1).cuda()
+    with (
+        tuned(check_max_entries_per_warp=1000),
+        pytest.raises(surefoot.Error),
+        lazy(),
+        surefoot.guard("deferred"),
+    ):
+        samples = weights.multinomial(20, replacement=True)
+    assert samples.cpu().any(1).tolist() == [True, False, True]
+
+
 @ours_only_with_a_graph
 def test_a_graph_reports_only_its_bad_replays():
     table, index = torch.ones(5).cuda(), torch.zeros(100, dtype=torch.long).cuda()

@@ -85,7 +85,9 @@ def image_lines() -> Iterator[tuple[str, Line]]:
     }
 
     def make(op: str, layout: torch.memory_format, channels: int, side: int, size: int) -> Problem:
-        return kinds.stepped(lambda x: ops[op](x, size), data(1, channels, side, side, layout=layout))
+        return kinds.stepped(
+            lambda x: ops[op](x, size), data(1, channels, side, side, layout=layout)
+        )
 
     layouts = {"": torch.contiguous_format, "_channels_last": channels_last}
     for op, (suffix, layout) in itertools.product(ops, layouts.items()):

@@ -14,7 +14,16 @@ FLOORS = [
     ["registration"],
     [
         f"backend/{name}"
-        for name in ("copies", "indexing", "losses", "pooling", "preconditions", "resampling", "segments", "stacking")
+        for name in (
+            "copies",
+            "indexing",
+            "losses",
+            "pooling",
+            "preconditions",
+            "resampling",
+            "segments",
+            "stacking",
+        )
     ],
     ["backend/lowering"],
     ["backend/check"],

@@ -84,7 +84,9 @@ class Run:
         if not theirs or not ours:
             return False
         is_slower = ours > BEHIND_FACTOR * theirs + LAUNCH_MICROSECONDS
-        return is_slower or (peer == "stock" and extra_waits(record, "deferred") > record.allowed_waits)
+        return is_slower or (
+            peer == "stock" and extra_waits(record, "deferred") > record.allowed_waits
+        )
 
 
 def runs_in(records: list[Record]) -> list[Run]:

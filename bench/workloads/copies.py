@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, bfloat16, channels_last, float16
 
-from bench.inputs import bytes_of, data
+from bench.inputs import data
 from bench.shape import Shape
 from bench.workload import Family, Problem
 from bench.workloads.kinds import stepped

@@ -78,4 +78,6 @@ def loss_smoothed_step(s: Shape) -> Problem:
 def loss_per_token(s: Shape) -> Problem:
     """Evaluation."""
     inputs = tokens(s, 64, 50257, float16)
-    return Problem(lambda *both: F.cross_entropy(*both, reduction="none"), inputs, bytes_of(*inputs))
+    return Problem(
+        lambda *both: F.cross_entropy(*both, reduction="none"), inputs, bytes_of(*inputs)
+    )

@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, bfloat16, channels_last, contiguous_format, float32
+from torch import Tensor, bfloat16, channels_last, contiguous_format
 
 from bench.inputs import bytes_of, data
 from bench.shape import Shape

@@ -89,7 +89,7 @@ void choose_team(PlaneWalk& walk, const Extents& box, int64_t items, int64_t wan
 }
 
 PlaneWalk walk_for(const PlaneOperands& operands, const PlaneDemands& demands,
-                    const DeviceLimits& limits, const Tuning& tuning) {
+                   const DeviceLimits& limits, const Tuning& tuning) {
   PlaneWalk walk{operands};
   const auto [depths, rows, columns] = walk.target_sizes;
   const bool channels_last = is_channels_last(walk);
@@ -120,8 +120,8 @@ PlaneWalk walk_for(const PlaneOperands& operands, const PlaneDemands& demands,
 
 }  // namespace
 
-PlaneWalk plan_walk(const PlaneOperands& operands, const PlaneDemands& demands, const DeviceLimits& limits,
-                    const Tuning& tuning) {
+PlaneWalk plan_walk(const PlaneOperands& operands, const PlaneDemands& demands,
+                    const DeviceLimits& limits, const Tuning& tuning) {
   PlaneWalk walk = walk_for(operands, demands, limits, tuning);
   if (walk.items <= kMaxNarrowPosition) return walk;
   return walk_for(operands, {demands.box, /*is_wide=*/true, demands.shares_rows}, limits, tuning);

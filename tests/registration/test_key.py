@@ -205,7 +205,7 @@ def test_autocast_with_a_gradient_scaler(operands):
         scaler.update()
         losses.append(loss.item())
 
-    with served("aten::nll_loss_backward"), surefoot.guard("deferred"):
+    with served("surefoot::cross_entropy_backward"), surefoot.guard("deferred"):
         for _ in range(4):
             step(tokens[:, 0])
         with pytest.raises(RuntimeError, match="label 7"):

@@ -248,7 +248,7 @@ def test_a_training_step_is_captured_whole():
         return torch.autograd.grad(F.cross_entropy(scores, labels), table)[0]
 
     with (
-        served("aten::embedding_dense_backward", "aten::nll_loss_backward"),
+        served("aten::embedding_dense_backward", "surefoot::cross_entropy_backward"),
         torch.cuda.graph(graph),
     ):
         captured = gradient(table, tokens, labels)

@@ -141,6 +141,10 @@ WAYS = {
     "cross_entropy_images": Way(
         "nll_loss2d_forward", lambda x, i, v: F.cross_entropy(images(x, i), i[None, :, None]), dim=1
     ),
+    "nll": Way("nll_loss_forward", lambda x, i, v: F.nll_loss(scores(x, i), i), dim=1),
+    "nll_images": Way(
+        "nll_loss2d_forward", lambda x, i, v: F.nll_loss(images(x, i), i[None, :, None]), dim=1
+    ),
     "nll_backward": Way(
         "nll_loss_backward",
         lambda x, i, v: aten.nll_loss_backward(v[0, 0], scores(x, i), i, None, 1, -100, v[0, 1]),
@@ -227,6 +231,8 @@ def test_good_index_runs_our_kernels_and_agrees_with_the_cpu(name):
         ours, stock = stock, ours
     if name == "take_along_dim_with_gradient":
         ours = ["aten::gather"]
+    if name.startswith("cross_entropy"):
+        ours = ["aten::cross_entropy_loss"]
     with served(*ours, stock=stock), determinism(way.deterministic), surefoot.guard():
         actual = way.use(*on_cuda)
 

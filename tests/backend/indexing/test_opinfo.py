@@ -16,7 +16,7 @@ REACHES = {
     "index_select": "aten::index_select",
     "masked_scatter": "aten::masked_scatter",
     "masked_select": "aten::masked_select",
-    "nn.functional.cross_entropy": "aten::nll_loss_forward",
+    "nn.functional.cross_entropy": "aten::cross_entropy_loss",
     "nn.functional.embedding": "aten::embedding",
     "nn.functional.embedding_bag": "aten::_embedding_bag_forward_only",
     "nn.functional.nll_loss": "aten::nll_loss2d_forward",
@@ -31,7 +31,7 @@ REACHES = {
 # With a gradient to compute, these arrive as other ops.
 REACHES_WITH_GRADIENTS = {
     **REACHES,
-    "nn.functional.cross_entropy": "aten::nll_loss_backward",
+    "nn.functional.cross_entropy": "surefoot::cross_entropy_backward",
     "nn.functional.embedding": "aten::embedding_dense_backward",
     "nn.functional.embedding_bag": "aten::_embedding_bag_backward",
     "nn.functional.nll_loss": "aten::nll_loss2d_backward",

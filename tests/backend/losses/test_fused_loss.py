@@ -7,19 +7,19 @@ CUDA with it.
 import math
 
 import pytest
-import surefoot
 import torch
 import torch.nn.functional as F
-from late_faults import capture, enabled, fault
-from opinfo import compare_with_cpu, op_infos
-from support import served
-from surefoot_simulator import lazy
 from torch.autograd import forward_ad, grad
 from torch.autograd.graph import saved_tensors_hooks
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
+
+import surefoot
+from late_faults import capture, enabled, fault
+from support import served
+from surefoot_simulator import lazy
 
 ROWS, CLASSES = 12, 4099
 
@@ -44,7 +44,9 @@ def assert_right(program, kernels=FUSED):
         got = results(program, torch.Tensor.cuda)
     for ours, theirs in zip(got, wanted, strict=True):
         largest = theirs.nan_to_num(0, 0, 0).abs().max().item() if theirs.numel() else 0
-        torch.testing.assert_close(exact(ours), theirs, rtol=2e-4, atol=2e-6 * largest, equal_nan=True)
+        torch.testing.assert_close(
+            exact(ours), theirs, rtol=2e-4, atol=2e-6 * largest, equal_nan=True
+        )
 
 
 class Recorder(TorchDispatchMode):
@@ -93,7 +95,9 @@ def test_weights_and_smoothing_give_the_right_loss_and_gradient(layout, reductio
     def program(put):
         logits, labels = batch(put, layout)
         return [
-            loss_and_gradient(put, logits, labels, weight=weight, label_smoothing=smoothing, reduction=reduction)
+            loss_and_gradient(
+                put, logits, labels, weight=weight, label_smoothing=smoothing, reduction=reduction
+            )
             for weight in (None, put(torch.rand(logits.shape[1]) + 0.1))
             for smoothing in (0.0, 0.2)
         ]
@@ -105,7 +109,9 @@ def test_an_ignored_class_an_unbatched_row_and_an_empty_batch_are_right():
     def program(put):
         logits, labels = batch(put)
         return [
-            loss_and_gradient(put, logits, labels.clamp(min=0), ignore_index=0, label_smoothing=0.1),
+            loss_and_gradient(
+                put, logits, labels.clamp(min=0), ignore_index=0, label_smoothing=0.1
+            ),
             loss_and_gradient(put, logits[0], labels[0]),
             loss_and_gradient(put, logits[:0], labels[:0]),
         ]
@@ -117,7 +123,10 @@ def test_an_ignored_class_an_unbatched_row_and_an_empty_batch_are_right():
 def test_with_every_label_ignored_the_mean_is_nan_and_the_gradient_zero(layout):
     logits, labels = batch(torch.Tensor.cuda, layout)
     with enabled(), served(*FUSED):
-        mean, total = (F.cross_entropy(logits, torch.full_like(labels, -100), reduction=how) for how in ("mean", "sum"))
+        mean, total = (
+            F.cross_entropy(logits, torch.full_like(labels, -100), reduction=how)
+            for how in ("mean", "sum")
+        )
         assert mean.isnan() and total == 0
         assert grad(mean, logits)[0].eq(0).all() and grad(total, logits)[0].eq(0).all()
 
@@ -131,7 +140,9 @@ def test_classes_masked_with_minus_infinity_leave_the_others_right(layout):
         last = logits.shape[1] - 1
         logits.detach()[:, : last - 3] = -math.inf
         allowed, masked = torch.full_like(labels, last), torch.zeros_like(labels)
-        return loss_and_gradient(put, logits, allowed), loss_and_gradient(put, logits, masked, reduction="none")
+        return loss_and_gradient(put, logits, allowed), loss_and_gradient(
+            put, logits, masked, reduction="none"
+        )
 
     assert_right(program)
 
@@ -153,15 +164,23 @@ def test_a_huge_common_offset_costs_no_accuracy(layout):
     """The maximum plus the log of the sum, kept as one float, is off by up to 0.03 here."""
 
     def program(put):
-        logits, labels = batch(lambda tensor: put(tensor + 1e6 if tensor.is_floating_point() else tensor), layout)
-        return [loss_and_gradient(put, logits, labels, reduction="none", label_smoothing=share) for share in (0.0, 0.1)]
+        logits, labels = batch(
+            lambda tensor: put(tensor + 1e6 if tensor.is_floating_point() else tensor), layout
+        )
+        return [
+            loss_and_gradient(put, logits, labels, reduction="none", label_smoothing=share)
+            for share in (0.0, 0.1)
+        ]
 
     assert_right(program)
 
 
 def test_class_probabilities_as_targets_get_a_gradient_too():
     def program(put):
-        logits, targets = batch(put)[0], put(torch.rand(ROWS, CLASSES) / 1000).requires_grad_()  # rows do not sum to 1
+        logits, targets = (
+            batch(put)[0],
+            put(torch.rand(ROWS, CLASSES) / 1000).requires_grad_(),
+        )  # rows do not sum to 1
         loss = F.cross_entropy(logits, targets, label_smoothing=0.1)
         return loss, grad(loss, (logits, targets))
 
@@ -172,7 +191,9 @@ def test_class_probabilities_as_targets_get_a_gradient_too():
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_half_types_give_stocks_types_and_are_no_less_accurate(dtype, autocast):
     def program(put):
-        logits, labels = batch(lambda tensor: put(tensor.to(dtype) if tensor.is_floating_point() else tensor))
+        logits, labels = batch(
+            lambda tensor: put(tensor.to(dtype) if tensor.is_floating_point() else tensor)
+        )
         with torch.autocast("cuda", dtype, enabled=autocast):
             losses = [F.cross_entropy(logits, labels, reduction=how) for how in ("none", "mean")]
         return losses, grad(losses[1] * 1024, logits)
@@ -182,12 +203,17 @@ def test_half_types_give_stocks_types_and_are_no_less_accurate(dtype, autocast):
         got = results(program, torch.Tensor.cuda)
     for ours, theirs, right in zip(got, stock, wanted, strict=True):
         assert ours.dtype == theirs.dtype
-        assert (ours - right).norm() <= (theirs - right).norm() + torch.finfo(dtype).eps / 2 * right.norm()
+        assert (ours - right).norm() <= (theirs - right).norm() + torch.finfo(
+            dtype
+        ).eps / 2 * right.norm()
 
 
 def test_under_autocast_a_loss_scale_beyond_float16_gives_a_finite_gradient():
     """GradScaler starts at 65536, which fits only once it is divided by the number of labels."""
-    logits, labels = torch.randn(ROWS, CLASSES).half().cuda().requires_grad_(), torch.arange(ROWS).cuda()
+    logits, labels = (
+        torch.randn(ROWS, CLASSES).half().cuda().requires_grad_(),
+        torch.arange(ROWS).cuda(),
+    )
     with enabled(), served(*FUSED):
         with torch.autocast("cuda", torch.float16):
             loss = F.cross_entropy(logits, labels)
@@ -207,7 +233,9 @@ def test_a_bad_label_is_still_an_error_and_reaches_no_gradient(layout, mode):
 # Autograd
 
 
-@pytest.mark.parametrize("change", [lambda x: x.div_(0.7), lambda x: x.data.zero_()], ids=["tracked", "untracked"])
+@pytest.mark.parametrize(
+    "change", [lambda x: x.div_(0.7), lambda x: x.data.zero_()], ids=["tracked", "untracked"]
+)
 def test_logits_may_change_in_place_between_the_loss_and_its_backward_pass(change):
     """Stock saves the log-probabilities, and never the logits."""
 
@@ -224,7 +252,10 @@ def test_logits_may_change_in_place_between_the_loss_and_its_backward_pass(chang
 def test_the_loss_may_change_in_place():
     def program(put):
         logits, labels = batch(put)
-        mean, each = F.cross_entropy(logits, labels), F.cross_entropy(logits, labels, reduction="none")
+        mean, each = (
+            F.cross_entropy(logits, labels),
+            F.cross_entropy(logits, labels, reduction="none"),
+        )
         mean /= 4
         each[:3] = 0
         return grad(mean + each.sum(), logits)
@@ -255,7 +286,10 @@ def test_a_retained_graph_gives_a_second_gradient_and_leaves_the_first_alone():
     def program(put):
         logits, labels = batch(put)
         loss = F.cross_entropy(logits, labels)
-        first, scaled = grad(loss, logits, retain_graph=True), grad(3 * loss, logits, retain_graph=True)
+        first, scaled = (
+            grad(loss, logits, retain_graph=True),
+            grad(3 * loss, logits, retain_graph=True),
+        )
         grad(loss, logits, retain_graph=True)[0].zero_()
         last = grad(loss, logits)
         with pytest.raises(RuntimeError):
@@ -277,22 +311,35 @@ def test_the_gradient_has_a_gradient(layout):
 
 def pushed_forward(function, x, *args):
     with forward_ad.dual_level():
-        return forward_ad.unpack_dual(function(forward_ad.make_dual(x, x.detach().cos()), *args)).tangent
+        return forward_ad.unpack_dual(
+            function(forward_ad.make_dual(x, x.detach().cos()), *args)
+        ).tangent
 
 
 TRANSFORMS = {
-    "forward_mode": lambda x, y: [pushed_forward(F.cross_entropy, primal, y) for primal in (x, x.detach())],
+    "forward_mode": lambda x, y: [
+        pushed_forward(F.cross_entropy, primal, y) for primal in (x, x.detach())
+    ],
     "grad": lambda x, y: torch.func.grad(F.cross_entropy)(x, y),
     "vmap": lambda x, y: torch.vmap(F.cross_entropy)(x.view(3, 4, -1), y.view(3, 4)),
-    "vmap_of_grad": lambda x, y: torch.vmap(torch.func.grad(F.cross_entropy))(x.view(3, 4, -1), y.view(3, 4)),
-    "jvp_of_grad": lambda x, y: torch.func.jvp(lambda x: torch.func.grad(F.cross_entropy)(x, y), (x,), (x.cos(),)),
-    "batched_grads": lambda x, y: grad(F.cross_entropy(x, y), x, x.new_tensor([1, -2]), is_grads_batched=True),
+    "vmap_of_grad": lambda x, y: torch.vmap(torch.func.grad(F.cross_entropy))(
+        x.view(3, 4, -1), y.view(3, 4)
+    ),
+    "jvp_of_grad": lambda x, y: torch.func.jvp(
+        lambda x: torch.func.grad(F.cross_entropy)(x, y), (x,), (x.cos(),)
+    ),
+    "batched_grads": lambda x, y: grad(
+        F.cross_entropy(x, y), x, x.new_tensor([1, -2]), is_grads_batched=True
+    ),
 }
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_the_loss_works_under_a_transform(name):
-    assert_right(lambda put: TRANSFORMS[name](*batch(put)), FUSED[:1] if name == "batched_grads" else DECOMPOSED)
+    assert_right(
+        lambda put: TRANSFORMS[name](*batch(put)),
+        FUSED[:1] if name == "batched_grads" else DECOMPOSED,
+    )
 
 
 def test_hooks_can_offload_all_that_the_loss_saves():
@@ -326,7 +373,10 @@ def test_a_checkpointed_loss_is_right_whichever_pass_is_guarded(guarded, reentra
     """A checkpoint refuses a recomputation that saves other tensors than the first run did."""
     logits, labels = batch(torch.Tensor.cuda)
     (wanted,) = grad(F.cross_entropy(logits, labels), logits)
-    forward, backward = lambda: checkpoint(F.cross_entropy, logits, labels, use_reentrant=reentrant), torch.Tensor.backward
+    forward, backward = (
+        lambda: checkpoint(F.cross_entropy, logits, labels, use_reentrant=reentrant),
+        torch.Tensor.backward,
+    )
     loss = (forward if guarded == "backward" else surefoot.guard()(forward))()
     (backward if guarded == "forward" else surefoot.guard()(backward))(loss)
     torch.testing.assert_close(logits.grad, wanted, rtol=2e-4, atol=1e-7)
@@ -346,7 +396,10 @@ def test_tensor_subclasses_keep_their_type_and_get_their_gradient():
     def program(put):
         logits, labels = batch(put)
         pair = TwoTensor(logits.detach(), 2 * logits.detach()).requires_grad_()
-        tagged, both = F.cross_entropy(logits.as_subclass(Tagged), labels), F.cross_entropy(pair, labels)
+        tagged, both = (
+            F.cross_entropy(logits.as_subclass(Tagged), labels),
+            F.cross_entropy(pair, labels),
+        )
         assert type(tagged) is Tagged and type(both) is TwoTensor
         (gradients,) = grad(both, pair)
         return tagged.as_subclass(torch.Tensor), both.a, both.b, gradients.a, gradients.b
@@ -360,12 +413,17 @@ def test_a_captured_loss_and_gradient_follow_new_inputs():
         graph, (gradient,) = capture(lambda: grad(F.cross_entropy(logits, labels), logits))
         logits.detach().mul_(2), labels.fill_(5)  # and more labels count than at the capture
         graph.replay()
-    torch.testing.assert_close(gradient, grad(F.cross_entropy(logits, labels), logits)[0], rtol=2e-4, atol=1e-7)
+    torch.testing.assert_close(
+        gradient, grad(F.cross_entropy(logits, labels), logits)[0], rtol=2e-4, atol=1e-7
+    )
 
 
 def test_the_loss_needs_at_most_three_quarters_of_stocks_memory():
     """Beyond the logits, stock holds three tensors of their size."""
-    logits, labels = torch.randn(64, 50257).cuda().requires_grad_(), torch.randint(50257, (64,)).cuda()
+    logits, labels = (
+        torch.randn(64, 50257).cuda().requires_grad_(),
+        torch.randint(50257, (64,)).cuda(),
+    )
     kept = []  # or the first gradient may be freed during the second run, and flatter it
 
     def peak():
@@ -385,11 +443,3 @@ def test_a_name_in_surefoot_stock_gives_stocks_decomposition(name, monkeypatch):
     logits, labels = batch(torch.Tensor.cuda)
     with surefoot.guard():
         assert "NllLoss" in F.cross_entropy(logits, labels).grad_fn.name()
-
-
-@pytest.mark.parametrize("offset", [0, 1])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-def test_opinfo_samples(dtype, offset):
-    (op,) = op_infos("nn.functional.cross_entropy")
-    with served(*FUSED):
-        compare_with_cpu(op, dtype, offset, gradients=True)

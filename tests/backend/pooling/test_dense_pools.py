@@ -21,7 +21,6 @@ SLIDING = {1: F.avg_pool1d, 2: F.avg_pool2d, 3: F.avg_pool3d}
 ADAPTIVE = {1: F.adaptive_avg_pool1d, 2: F.adaptive_avg_pool2d, 3: F.adaptive_avg_pool3d}
 
 
-
 def assert_rounded_once(actual, exact):
     """Half types may be off by one rounding, the others by the error of a short sum."""
     rtol = max(torch.finfo(actual.dtype).eps, 1e-5 if actual.dtype != torch.float64 else 1e-13)
@@ -222,7 +221,9 @@ def test_out_argument(call, layout):
     op, *arguments = call
     name = op._schema.arguments[-1].name
     expected = op(*arguments, **{name: torch.empty(0)})
-    blank = torch.empty(0) if layout == "empty" else IMAGE_LAYOUTS[layout](torch.zeros_like(expected))
+    blank = (
+        torch.empty(0) if layout == "empty" else IMAGE_LAYOUTS[layout](torch.zeros_like(expected))
+    )
     out = at_offset(blank, 1)
     on_cuda = [value.cuda() if torch.is_tensor(value) else value for value in arguments]
 

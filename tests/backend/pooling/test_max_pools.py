@@ -42,8 +42,14 @@ LARGE = {
     "stem": ((6, 32, 41, 37), partial(F.max_pool2d, kernel_size=3, stride=2, padding=1)),
     "same_5": ((9, 21, 21, 19), partial(F.max_pool2d, kernel_size=5, stride=1, padding=2)),
     "gaps": ((9, 48, 37, 41), partial(F.max_pool2d, kernel_size=2, stride=3, ceil_mode=True)),
-    "dilated": ((6, 40, 40, 41), partial(F.max_pool2d, kernel_size=3, stride=2, padding=1, dilation=(4, 3))),
-    "volume": ((3, 24, 6, 17, 18), partial(F.max_pool3d, kernel_size=3, stride=(2, 1, 2), padding=1)),
+    "dilated": (
+        (6, 40, 40, 41),
+        partial(F.max_pool2d, kernel_size=3, stride=2, padding=1, dilation=(4, 3)),
+    ),
+    "volume": (
+        (3, 24, 6, 17, 18),
+        partial(F.max_pool3d, kernel_size=3, stride=(2, 1, 2), padding=1),
+    ),
     "points": ((3, 24, 1201), partial(F.adaptive_max_pool1d, output_size=1)),
     "global": ((2, 9, 5, 9, 11), partial(F.adaptive_max_pool3d, output_size=1)),
     "enlarging": ((1, 8, 3, 2), partial(F.adaptive_max_pool2d, output_size=(40, 29))),
@@ -114,7 +120,15 @@ HUGE = 2**31 - 1
         ({"kernel_size": (1, HUGE), "padding": (0, HUGE // 2), "stride": 1}, [4, 4, 4, 4, 4]),
         ({"kernel_size": 1, "stride": (1, HUGE)}, [0]),
         ({"kernel_size": 1, "dilation": HUGE}, [0, 1, 2, 3, 4]),
-        ({"kernel_size": (1, 3), "dilation": (1, 2**30 - 1), "stride": (1, HUGE), "ceil_mode": True}, [0]),
+        (
+            {
+                "kernel_size": (1, 3),
+                "dilation": (1, 2**30 - 1),
+                "stride": (1, HUGE),
+                "ceil_mode": True,
+            },
+            [0],
+        ),
     ],
     ids=["kernel", "stride", "dilation", "ceil_mode"],
 )
@@ -133,7 +147,9 @@ def test_a_window_that_dilation_leaves_empty_has_no_gradient():
     with enabled():
         y, indices = F.max_pool3d(x, 2, 1, 1, 2, return_indices=True)
         y.backward(torch.ones_like(y))
-        direct = aten.max_pool3d_with_indices_backward(torch.ones_like(y), x, 2, 1, 1, 2, False, indices)
+        direct = aten.max_pool3d_with_indices_backward(
+            torch.ones_like(y), x, 2, 1, 1, 2, False, indices
+        )
     assert y.eq(-torch.inf).all() and not (indices.any() or x.grad.any() or direct.any())
 
 

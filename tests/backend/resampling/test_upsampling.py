@@ -73,7 +73,9 @@ def test_the_gradient_is_the_transpose_of_the_forward_pass(mode, rank, antialias
     with enabled(), served(op_of(mode, rank, antialias) + "_backward"):
         matrix = resize(basis).cpu()[0]
         ours = gradient(resize, basis[:, :1])
-    torch.testing.assert_close(ours.flatten(), matrix.flatten(1) @ weights_like(matrix[0]).flatten())
+    torch.testing.assert_close(
+        ours.flatten(), matrix.flatten(1) @ weights_like(matrix[0]).flatten()
+    )
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
@@ -93,8 +95,14 @@ REFUSED = {
     "linear": ((2, 3, 7), partial(F.interpolate, size=17, mode="linear")),
     # As C++ calls it. In Python, the flag selects a decomposition.
     "bilinear": ((2, 3, 5, 4), lambda x: aten.upsample_bilinear2d(x, (9, 11), False)),
-    "bicubic": ((2, 3, 5, 4), partial(F.interpolate, size=(9, 11), mode="bicubic", align_corners=True)),
-    "antialiased": ((2, 3, 11, 9), partial(F.interpolate, size=(4, 5), mode="bilinear", antialias=True)),
+    "bicubic": (
+        (2, 3, 5, 4),
+        partial(F.interpolate, size=(9, 11), mode="bicubic", align_corners=True),
+    ),
+    "antialiased": (
+        (2, 3, 11, 9),
+        partial(F.interpolate, size=(4, 5), mode="bilinear", antialias=True),
+    ),
 }
 
 
@@ -109,7 +117,9 @@ def test_a_gradient_that_stock_refuses_in_deterministic_mode_is_right_and_repeat
             with shuffled(seed):
                 runs.append(gradient(function, x.cuda()))
     assert torch.equal(*runs)
-    torch.testing.assert_close(runs[0], gradient(function, x.double()).float(), rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(
+        runs[0], gradient(function, x.double()).float(), rtol=1e-4, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
@@ -135,7 +145,9 @@ def test_the_gradient_of_a_large_enlargement_is_rounded_once(mode, dtype):
 
 
 @pytest.mark.parametrize("factor", [1e-300, 1e-9, 0.01, 1e9, 1e300])
-@pytest.mark.parametrize("op", ["upsample_bilinear2d", "upsample_bicubic2d", "_upsample_bicubic2d_aa"])
+@pytest.mark.parametrize(
+    "op", ["upsample_bilinear2d", "upsample_bicubic2d", "_upsample_bicubic2d_aa"]
+)
 def test_a_factor_that_does_not_fit_the_sizes_touches_nothing_else(op, factor):
     """Stock's linear kernels read and write past the tensor with such a factor."""
     padded = torch.full([3, 4, 5, 6], torch.nan).cuda()
@@ -145,14 +157,20 @@ def test_a_factor_that_does_not_fit_the_sizes_touches_nothing_else(op, factor):
         backward(ones, [9, 9], [1, 4, 5, 6], False, factor, factor, grad_input=padded[1:2])
         assert padded[::2].isnan().all()
         if op == "upsample_bilinear2d" and factor > 1e-30:
-            assert aten.upsample_bilinear2d(padded[1:2], [9, 9], False, factor, factor).isfinite().all()
+            assert (
+                aten.upsample_bilinear2d(padded[1:2], [9, 9], False, factor, factor)
+                .isfinite()
+                .all()
+            )
 
 
 def test_a_captured_step_follows_new_inputs():
     x = torch.randn(2, 8, 6, 5).cuda().requires_grad_()
 
     def step():
-        y = F.interpolate(F.interpolate(x, (13, 9), mode="bilinear"), 4, mode="bicubic", antialias=True)
+        y = F.interpolate(
+            F.interpolate(x, (13, 9), mode="bilinear"), 4, mode="bicubic", antialias=True
+        )
         return torch.autograd.grad(y, x, y)[0]
 
     with enabled("deferred"), served("aten::upsample_bilinear2d_backward"):

@@ -9,7 +9,9 @@ from differential.row import ROWS, Row
 from layouts import FLOATING_DTYPES
 
 aten = torch.ops.aten
-NEAREST = [f"{op}{rank}d" for op in ("upsample_nearest", "_upsample_nearest_exact") for rank in "123"]
+NEAREST = [
+    f"{op}{rank}d" for op in ("upsample_nearest", "_upsample_nearest_exact") for rank in "123"
+]
 LINEAR = ["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"]
 GRADIENT_ONLY = ["upsample_bicubic2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"]
 # A position in float32 is off by its size times epsilon, and the reference's is not.

@@ -19,7 +19,12 @@ Planes laid_out(int64_t planes, const Extents& sizes, int element_bytes, bool ch
 }
 
 PlaneOperands images(int64_t batch, int64_t planes, Extents from, Extents to, bool channels_last) {
-  return {Dtype::kHalf, batch, planes, from, to, laid_out(planes, from, 2, channels_last),
+  return {Dtype::kHalf,
+          batch,
+          planes,
+          from,
+          to,
+          laid_out(planes, from, 2, channels_last),
           laid_out(planes, to, 2, channels_last)};
 }
 

@@ -263,7 +263,7 @@ def test_a_training_step_waits_twice(way):
         scaler.step(optimizer)
         scaler.update()
 
-    with served("aten::embedding", "aten::nll_loss_backward"):
+    with served("aten::embedding", "surefoot::cross_entropy_backward"):
         assert waits_of(step) == 2 * active()
 
 

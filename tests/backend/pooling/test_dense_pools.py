@@ -154,7 +154,7 @@ def test_the_work_grows_with_a_windows_side_and_not_its_area(layout, enabled):
 @pytest.mark.skipif(not active(), reason="counts the simulator's loads")
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
 def test_a_moving_average_does_not_load_a_sample_for_each_window(layout, enabled):
-    x = LAYOUTS[layout](torch.randn(2, 32, 720)).cuda()
+    x = IMAGE_LAYOUTS[layout](torch.randn(2, 32, 720)).cuda()
     with served("aten::avg_pool2d"), counting() as report:
         sliding(51, 1)(x)
     assert ["share_strips" in kernel.name for kernel in report.kernels] == [True]

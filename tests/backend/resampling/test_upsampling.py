@@ -49,7 +49,7 @@ def test_opinfo_samples(op, dtype, offset):
 @pytest.mark.parametrize("factors", [(1.1, 1.1, 1.1), (2.1, 1.1, 0.6), (1.7, 3, 1.1)], ids=str)
 @pytest.mark.parametrize(("mode", "rank"), MODES)
 def test_values_and_strides_are_stocks(mode, rank, factors, layout):
-    """A factor of 1.1 changes no size here, and each of stock's kernels treats that in its own way."""
+    """A factor of 1.1 changes no size here, which each of stock's kernels takes its own way."""
     x = at_offset(IMAGE_LAYOUTS[layout](torch.randn(2, 16, *[9, 7, 8][:rank])), 0)
     resize = partial(F.interpolate, x, scale_factor=factors[:rank], mode=mode)
     with surefoot.guard(), served(op_of(mode, rank)):

@@ -49,7 +49,7 @@ class Point:
         def times(record: object, *names: str) -> dict[str, int]:
             return {name: round(getattr(record, name) * self.factor) for name in names}
 
-        totals = "blocks", "lines", "fill_sectors", "parameter_replays"
+        totals = "blocks", "lines", "fill_sectors", "parameter_replays", "double_instructions"
         paths = "path_instructions", "path_trips"
         hot = ["hottest_atomics"] if self.has_hot_row else []
         profile = dataclasses.replace(

@@ -15,6 +15,7 @@ PROFILE_TOTALS = (
     "lines",
     "fill_sectors",
     "parameter_replays",
+    "double_instructions",
     "hottest_atomics",
     "path_instructions",
     "path_trips",

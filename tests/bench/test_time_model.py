@@ -23,6 +23,17 @@ def test_registers_decide_how_many_blocks_wait_side_by_side():
     assert latency(64) == pytest.approx(2 * 0.35 + 0.28)
 
 
+def test_doubles_run_at_the_rate_of_the_card():
+    def cycles(card):
+        profile = Profile(blocks=1, threads=32, double_instructions=1000)
+        each = card_named(card)
+        microseconds = Kernel(name="", profile=profile).limits(card)["sm"]
+        return microseconds * 1000 * each.gigahertz * each.multiprocessors
+
+    rates = [cycles(card) for card in ("H100", "A100", "RTX 4090", "T4")]
+    assert rates == pytest.approx([500, 1000, 16000, 16000])
+
+
 def test_a_card_is_named_in_any_case_and_spacing():
     assert card_named(" rtx4090") is card_named("RTX 4090")
     with pytest.raises(ValueError, match=r"'V100'.*H100"):

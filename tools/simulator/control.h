@@ -32,6 +32,7 @@ struct Profile {
   uint64_t lines = 0;
   uint64_t fill_sectors = 0;
   uint64_t parameter_replays = 0;
+  uint64_t double_instructions = 0;
   uint64_t hottest_atomics = 0;
   uint64_t path_instructions = 0;  // of each block's slowest warp, summed over blocks
   uint64_t longest_instructions = 0;

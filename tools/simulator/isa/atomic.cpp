@@ -6,6 +6,8 @@
 #include <limits>
 
 #include "isa/instruction_set.h"
+#include "machine/block.h"
+#include "machine/grid.h"
 
 namespace surefoot::simulator {
 namespace {
@@ -92,6 +94,25 @@ Handler take_integer_operation(Statement& s) {
       type, [](auto old, auto expected, auto desired) { return old == expected ? desired : old; });
 }
 
+// Shared memory has atomics for 32-bit integers only. For the rest, ptxas 12.9 emits a loop of
+// LDS, the operation, ATOMS.CAST.SPIN, ISETP and BRA, on sm_75 and sm_90 alike.
+constexpr int kInstructionsPerSwap = 5;
+
+// Of the lanes that update one address, one leaves the loop in each round.
+void count_swap_loop(Warp& warp, const Instruction&, LaneMask lanes) {
+  if (warp.grid.meter == nullptr) return;
+  const auto shared = reinterpret_cast<uintptr_t>(warp.block.shared.data());
+  int rounds = 0;
+  for_each_lane(lanes, [&](int lane) {
+    const std::byte* target = warp.pointers[lane];
+    if (reinterpret_cast<uintptr_t>(target) - shared >= warp.block.shared.size()) return;
+    int rivals = 0;
+    for_each_lane(lanes, [&](int other) { rivals += warp.pointers[other] == target ? 1 : 0; });
+    rounds = std::max(rounds, rivals);
+  });
+  if (rounds > 0) warp.add_instructions(rounds * kInstructionsPerSwap - 1);
+}
+
 void atomic(Emitter& e, Statement& s) {
   const Type type = s.type();
   const size_t address = s.opcode == "atom" ? 1 : 0;  // `red` has no result
@@ -101,10 +122,12 @@ void atomic(Emitter& e, Statement& s) {
     throw Unsupported();
   }
   const bool swaps = std::ranges::count(s.modifiers, "cas") != 0;
-  if (swaps || std::ranges::count(s.modifiers, "exch") != 0) emit_poll(e);
+  const bool replaces = swaps || std::ranges::count(s.modifiers, "exch") != 0;
+  if (replaces) emit_poll(e);
 
   const Handler handler = is_float(type) ? take_float_operation(s) : take_integer_operation(s);
   emit_locate(e, s, s.argument(address), length * bytes_of(type), Access::kAtomic);
+  if (!replaces && (is_float(type) || bytes_of(type) == 8)) e.emit(count_swap_loop, {});
   for (size_t i = 0; i < length; ++i) {
     const Value old = address == 1 ? s.argument(0).values[i] : Value::sink();
     e.emit(handler, {result(old, type), input(values[i], type),

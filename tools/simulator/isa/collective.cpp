@@ -97,6 +97,9 @@ void vote(Emitter& e, Statement& s) {
                   {input(s[2]), result(s[0], s.type()), publish(e, s[1], Type::kPredicate)});
 }
 
+// A guess: NVIDIA gives no rate. `match.any` is taken to find one distinct value at a time.
+constexpr int kInstructionsPerMatchedValue = 3;
+
 template <class T, bool kAll>
 void run_match(Warp& warp, const Instruction& instruction, LaneMask lanes) {
   const Row<LaneMask> members = members_of(warp, instruction);
@@ -106,6 +109,11 @@ void run_match(Warp& warp, const Instruction& instruction, LaneMask lanes) {
     for (int lane = 0; lane < kWarpSize; ++lane) {
       equal[lane] |= LaneMask{values[lane] == values[other]} << other;
     }
+  }
+  if constexpr (!kAll) {
+    int distinct = 0;
+    for (LaneMask rest = lanes; rest != 0; rest &= ~equal[std::countr_zero(rest)]) ++distinct;
+    warp.add_instructions(distinct * kInstructionsPerMatchedValue * (sizeof(T) == 8 ? 2 : 1) - 1);
   }
   const auto unanimous = [&](int lane) { return (members[lane] & ~equal[lane]) == 0; };
   write_lanes(warp, instruction.operands[1], lanes,

@@ -22,6 +22,7 @@ class Meter {
   explicit Meter(L2Contents& l2) : sectors_(l2) {}
 
   void add_instructions(uint64_t count) { counts_.instructions += count; }
+  void add_double_instructions(uint64_t count) { profile_.double_instructions += count; }
   // Takes the figures of the block's slowest warp.
   void add_block(float trips, uint64_t instructions);
 

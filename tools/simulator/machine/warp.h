@@ -70,6 +70,9 @@ class Warp {
   // Notes an instruction that a wait loop would use, which hastens the end of the warp's turn.
   void note_poll() { patience_ -= kPatience / kPollsPerTurn; }
 
+  // Counts what an instruction costs beyond its weight, where that depends on its operands.
+  void add_instructions(uint64_t count) { instructions_ += count; }
+
   [[noreturn]] void fail(int lane, cudaError_t code, const std::string& what) const;
 
   Grid& grid;

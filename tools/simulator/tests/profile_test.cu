@@ -45,6 +45,25 @@ __global__ void read_parameters(const __grid_constant__ Entries table, int* targ
   target[threadIdx.x] = table.entries[threadIdx.x % 4];
 }
 
+__global__ void match_among(unsigned* target, unsigned mask) {
+  target[threadIdx.x] = __match_any_sync(~0U, threadIdx.x & mask);
+}
+
+template <class T>
+__global__ void add_in_shared(T* target, unsigned mask) {
+  __shared__ T bins[32];
+  bins[threadIdx.x] = 0;
+  __syncwarp();
+  atomicAdd(&bins[threadIdx.x & mask], target[threadIdx.x]);
+  __syncwarp();
+  target[threadIdx.x] = bins[threadIdx.x];
+}
+
+template <class T>
+__global__ void square(T* values) {
+  values[threadIdx.x] *= values[threadIdx.x];
+}
+
 template <class Launch>
 Profile profile_of(Launch launch) {
   reset_counts();
@@ -101,6 +120,36 @@ TEST_F(Profiles, APartlyWrittenSectorIsFetched) {
 TEST_F(Profiles, LanesThatReadDifferentParametersTakeTurns) {
   const DeviceArray<int> words(32);
   EXPECT_EQ(profile_of([&] { read_parameters<<<1, 32>>>({}, words.get()); }).parameter_replays, 3);
+}
+
+TEST_F(Profiles, AMatchPaysForEachDistinctValue) {
+  const DeviceArray<unsigned> words(32);
+  const auto instructions = [&](unsigned mask) {
+    return profile_of([&] { match_among<<<1, 32>>>(words.get(), mask); }).path_instructions;
+  };
+  EXPECT_EQ(instructions(31) - instructions(0), 31 * 3);
+}
+
+template <class T>
+uint64_t cost_of_one_bin() {
+  const DeviceArray<T> values(32, 1);
+  const auto instructions = [&](unsigned mask) {
+    return profile_of([&] { add_in_shared<<<1, 32>>>(values.get(), mask); }).path_instructions;
+  };
+  return instructions(0) - instructions(31);
+}
+
+TEST_F(Profiles, SharedAtomicsLoopUnlessOn32BitIntegers) {
+  EXPECT_EQ(cost_of_one_bin<int>(), 0);
+  EXPECT_EQ(cost_of_one_bin<float>(), 31 * 5);
+  EXPECT_EQ(cost_of_one_bin<unsigned long long>(), 31 * 5);
+}
+
+TEST_F(Profiles, ArithmeticInDoubleIsCountedApart) {
+  const DeviceArray<double> doubles(64, 1);
+  const DeviceArray<float> floats(64, 1);
+  EXPECT_EQ(profile_of([&] { square<<<1, 64>>>(doubles.get()); }).double_instructions, 2);
+  EXPECT_EQ(profile_of([&] { square<<<1, 64>>>(floats.get()); }).double_instructions, 0);
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ class Profile:
     lines: int = 0
     fill_sectors: int = 0
     parameter_replays: int = 0
+    double_instructions: int = 0
     hottest_atomics: int = 0
     path_instructions: int = 0
     longest_instructions: int = 0

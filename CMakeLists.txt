@@ -25,7 +25,6 @@ endif()
 if(SUREFOOT_BUILD_CORE)
   include(cmake/Torch.cmake)
 endif()
-include(cmake/Architectures.cmake)
 include(cmake/Compilers.cmake)
 
 foreach(language CXX CUDA)

@@ -13,6 +13,15 @@ elseif(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   if(NOT archs)
     set(archs 7.5 8.0 9.0+PTX 10.0 12.0) # each also serves the later cards of its major version
   endif()
+  # The driver compiles the PTX of 9.0, which every nvcc knows, for a card that is newer than nvcc.
+  foreach(arch IN LISTS archs)
+    string(REGEX REPLACE "[^0-9]" "" number ${arch})
+    if(number GREATER 90 AND NOT number IN_LIST nvcc_architectures)
+      message(STATUS "nvcc ${nvcc_version} does not know ${arch}, so 9.0's PTX will serve those cards")
+      list(REMOVE_ITEM archs ${arch} 9.0 9.0+PTX)
+      list(APPEND archs 9.0+PTX)
+    endif()
+  endforeach()
 endif()
 if(NOT archs)
   return()
@@ -20,8 +29,12 @@ endif()
 
 set(CMAKE_CUDA_ARCHITECTURES "")
 foreach(arch IN LISTS archs)
+  string(REGEX REPLACE "[^0-9]" "" number ${arch})
   if(NOT arch MATCHES "^([0-9]+)\\.([0-9][af]?)(\\+PTX)?$")
     message(FATAL_ERROR "TORCH_CUDA_ARCH_LIST has '${arch}'. Write entries like 8.0 or 9.0+PTX.")
+  elseif(NOT number IN_LIST nvcc_architectures)
+    message(FATAL_ERROR "nvcc ${nvcc_version} cannot compile for compute capability ${arch}. Leave it "
+      "out of TORCH_CUDA_ARCH_LIST, or set CUDACXX to an nvcc that can.")
   elseif(arch STREQUAL "12.0" AND "10.0" IN_LIST archs) # the source is the same for both
     set(shared_architecture_flag --generate-code=arch=compute_100,code=sm_120)
     continue()

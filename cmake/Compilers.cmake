@@ -15,17 +15,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
     "${CMAKE_CXX_COMPILER_VERSION}. Set CXX and CUDAHOSTCXX to a later one. ${way_around}")
 endif()
 
-if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-  find_program(CMAKE_CUDA_COMPILER nvcc PATHS ENV CUDA_PATH ENV CUDA_HOME PATH_SUFFIXES bin)
-elseif(NOT CMAKE_CUDA_COMPILER)
-  get_filename_component(named_nvcc "$ENV{CUDACXX}" PROGRAM PROGRAM_ARGS _)
-endif()
-if(NOT CMAKE_CUDA_COMPILER AND NOT named_nvcc)
-  unset(CMAKE_CUDA_COMPILER CACHE)
-  message(FATAL_ERROR "Surefoot found no nvcc. Install a CUDA ${TORCH_CUDA_MAJOR} toolkit, as with "
-    "`conda install -c conda-forge cuda-nvcc=${TORCH_CUDA_MAJOR}`, and put its nvcc on PATH or set "
-    "CUDACXX to it. ${way_around}")
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Nvcc.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/Architectures.cmake)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared) # one runtime in the process: torch's, or the simulator
 enable_language(CUDA)
 

@@ -13,7 +13,7 @@ from bench.records import Figures, Record
 from bench.sides import Side, tally
 from bench.stopwatch import Work, time_sides
 from bench.workload import Problem, Workload
-from surefoot_simulator.time_model import CARDS
+from surefoot_simulator.cards import CARDS
 
 SUMMING_ERROR = 1e-4  # of summing in float, relative to the largest value
 FLOOR = Side("copy")

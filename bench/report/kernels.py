@@ -7,7 +7,7 @@ from itertools import groupby
 from bench.machine_code import MachineCode, machine_code
 from bench.records import Record
 from bench.report.markdown import table
-from surefoot_simulator.time_model import CARDS, WARP_THREADS
+from surefoot_simulator.cards import CARDS, WARP_THREADS
 
 
 def occupancy(kernel: MachineCode) -> int:

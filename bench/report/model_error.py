@@ -6,7 +6,7 @@ from bench.published import POINTS, SOURCES
 from bench.records import Record
 from bench.report.markdown import figures, table
 from bench.report.run import SETS, Run, mean
-from surefoot_simulator.time_model import CARDS
+from surefoot_simulator.cards import CARDS
 
 
 def against_published(records: list[Record]) -> Iterator[str]:

@@ -10,7 +10,8 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.flop_counter import flop_registry
 
 from bench.steps.calls import Call, Operand, operands_in
-from surefoot_simulator.time_model import CARDS, LAUNCH_MICROSECONDS
+from surefoot_simulator.cards import CARDS
+from surefoot_simulator.time_model import LAUNCH_MICROSECONDS
 
 BYTES_PER_MICROSECOND = 1e6 * CARDS["H100"].terabytes_per_second
 # Assumed: 60% of the peak, for half types. float32 runs as TF32, at half of that.

@@ -4,7 +4,7 @@ import surefoot_simulator
 from bench.published import POINTS
 from support import needs_torch
 from surefoot_simulator import Kernel, Profile
-from surefoot_simulator.time_model import card_named
+from surefoot_simulator.cards import card_named
 
 
 @needs_torch(2, 10)  # for the kernels that were timed
@@ -35,6 +35,6 @@ def test_doubles_run_at_the_rate_of_the_card():
 
 
 def test_a_card_is_named_in_any_case_and_spacing():
-    assert card_named(" rtx4090") is card_named("RTX 4090")
+    assert card_named(" rtx4090") is card_named("Rtx_40-90") is card_named("RTX 4090")
     with pytest.raises(ValueError, match=r"'V100'.*H100"):
         card_named("V100")

@@ -10,6 +10,7 @@ import subprocess
 import sys
 
 from .bench import bench
+from .cards import cards
 from .carry import carry
 from .gpu import gpu
 from .lint import lint
@@ -19,7 +20,22 @@ from .sanitize import sanitize
 from .shell import ROOT
 from .testing import test
 from .wheel import wheel
-from .workspace import Workspace, chosen_workspace, default_workspace, machine_workspace
+from .workspace import (
+    CARD_TABLE,
+    Workspace,
+    chosen_workspace,
+    default_workspace,
+    machine_workspace,
+    on_card,
+    with_ptx,
+)
+
+
+def card_name(text: str) -> str:
+    try:
+        return str(CARD_TABLE["card_named"](text).name)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def run_script(workspace: Workspace, arguments: list[str]) -> None:
@@ -45,6 +61,7 @@ def run_lint(workspace: Workspace, arguments: list[str]) -> None:
 COMMANDS = {
     "run": (run_script, "[script.py [args]]", "run a script with Surefoot on (default: a tour)"),
     "test": (test, "[pytest args]", "run every test, or only pytest with these arguments"),
+    "cards": (cards, "[--quick]", "run the random calls on each simulated card and each PTX"),
     "sanitize": (sanitize, "[pytest args]", "test the host code under ASan and UBSan"),
     "on-off": (on_off, "PATH [pytest args]", "run any suite off, strict and deferred, and compare"),
     "bench": (bench, "[filter] [--docs]", "compare with stock: times on a GPU, or estimates"),
@@ -69,15 +86,36 @@ def main() -> None:
     parser.add_argument(
         "--torch", metavar="WHICH", help="2.11 or latest from PyPI, or an environment's folder"
     )
+    parser.add_argument(
+        "--card",
+        type=card_name,
+        metavar="NAME",
+        help=f"the card to simulate: {', '.join(CARD_TABLE['PROFILES'])}",
+    )
+    parser.add_argument("--ptx", metavar="X.Y", help="simulate the kernels that are built for X.Y")
     parser.add_argument("command", choices=COMMANDS, metavar="command", help="see below")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the command's own")
     options = parser.parse_args()
-    if options.torch and options.command in {"gpu", "lint", "matrix", "sanitize", "wheel"}:
+    if options.torch and options.command in {"cards", "gpu", "lint", "matrix", "sanitize", "wheel"}:
         parser.error(f"{options.command} does not take --torch")
+    if options.card and options.command in {
+        "cards",
+        "carry",
+        "lint",
+        "matrix",
+        "wheel",
+    }:
+        parser.error(f"{options.command} does not take --card")
+    if options.ptx and (options.torch or options.command not in {"build", "exec", "run", "test"}):
+        parser.error("--ptx goes only with build, exec, run and test, and not with --torch")
     if options.command == "gpu" and "--rehearse" not in options.arguments:
         workspace = machine_workspace()
     else:
         workspace = chosen_workspace(options.torch) if options.torch else default_workspace()
+    if options.ptx:
+        workspace = with_ptx(workspace, options.ptx)
+    if options.card:
+        workspace = on_card(workspace, options.card)
     COMMANDS[options.command][0](workspace, options.arguments)
 
 

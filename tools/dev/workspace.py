@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
+import runpy
 import shutil
 import sys
 from dataclasses import dataclass, field, replace
@@ -14,6 +16,8 @@ from .shell import ROOT, output, run, say, step
 
 SIMULATED_ARCH = "9.0+PTX"
 CARRIED = ROOT / "build/carry"
+# Importing its package would import torch.
+CARD_TABLE = runpy.run_path(str(ROOT / "tools/simulator/python/surefoot_simulator/cards.py"))
 
 
 def has_gpu() -> bool:
@@ -96,6 +100,21 @@ class Workspace:
         return env
 
 
+class PtxWorkspace(Workspace):
+    """Builds only kernels. The rest of the package, and the simulator, are the lender's."""
+
+    def build(self, *targets: str) -> None:
+        super().build(*targets)
+        assert self.lender
+        theirs, ours = (each.folder / "python/surefoot/lib" for each in (self.lender, self))
+        # A copy, since the loader takes the kernels from beside its own file.
+        shutil.copy(theirs / "libsurefoot.so", ours / "loader.tmp")
+        (ours / "loader.tmp").replace(ours / "libsurefoot.so")
+        for core in theirs.glob("torch-*"):
+            if not (ours / core.name).is_symlink():
+                (ours / core.name).symlink_to(core)
+
+
 def _tool_environment(tools: Path, simulated: bool) -> dict[str, str]:
     env = dict(os.environ)
     for foreign in "CUDA_HOME", "CUDA_PATH", "LIBRARY_PATH":  # they would name another toolkit
@@ -170,6 +189,32 @@ def chosen_workspace(torch: str) -> Workspace:
     probe = "import torch; print(torch._C._cuda_getArchFlags())"
     has_ptx = "compute_" in output([prefix / "bin/python", "-c", probe])
     return workspace_in(prefix, has_ptx or has_gpu())
+
+
+def with_ptx(default: Workspace, capability: str) -> Workspace:
+    """The kernels as PTX for that compute capability: 7.5, 75 or sm_75. It has no machine code."""
+    if not default.simulated:
+        sys.exit("dev: --ptx is for the simulator, and this machine has a GPU")
+    if not (
+        found := re.fullmatch(r"(?:(?:sm|compute)_?)?(\d+)\.?(\d)", capability.strip().lower())
+    ):
+        sys.exit(f"dev: --ptx takes a compute capability such as 7.5 or 10.0, not {capability!r}")
+    number = found[1] + found[2]
+    options = default.options | {
+        "SUREFOOT_BUILD_CORE": "OFF",
+        "SUREFOOT_BUILD_TESTS": "OFF",
+        "SUREFOOT_BUILD_SIMULATOR": "OFF",
+        "CMAKE_CUDA_ARCHITECTURES": f"{number}-virtual",
+    }
+    env = default.env | {"TORCH_CUDA_ARCH_LIST": ""}
+    name, target = f"ptx-{number}", "surefoot_kernels"
+    return PtxWorkspace(name, default.python, True, env, options, True, target, lender=default)
+
+
+def on_card(workspace: Workspace, card: str) -> Workspace:
+    if not workspace.simulated:
+        sys.exit("dev: --card is for the simulator, and this machine has a GPU")
+    return replace(workspace, env=workspace.env | {CARD_TABLE["VARIABLE"]: card})
 
 
 def machine_workspace() -> Workspace:

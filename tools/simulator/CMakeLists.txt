@@ -26,6 +26,7 @@ add_library(surefoot_simulator SHARED
   machine/access.cpp
   machine/address_space.cpp
   machine/block.cpp
+  machine/card.cpp
   machine/grid.cpp
   machine/meter.cpp
   machine/races.cpp
@@ -51,9 +52,16 @@ add_library(surefoot_simulator SHARED
   runtime/runtime.cpp
   runtime/streams.cpp)
 
+set(cards python/surefoot_simulator/cards.csv)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cards})
+file(STRINGS ${cards} rows REGEX "^\"")
+list(JOIN rows "},\n{" rows)
+file(CONFIGURE OUTPUT cards.inc CONTENT "{${rows}},\n")
+
 surefoot_compile_by_folder(surefoot_simulator)
 target_compile_features(surefoot_simulator PRIVATE cxx_std_20)
-target_include_directories(surefoot_simulator PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(surefoot_simulator PRIVATE
+  ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(surefoot_simulator SYSTEM PRIVATE
   ${CUDAToolkit_INCLUDE_DIRS} ${ZSTD_INCLUDE_DIR} ${LZ4_INCLUDE_DIR})
 target_link_libraries(surefoot_simulator PRIVATE

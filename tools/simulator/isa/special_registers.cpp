@@ -1,6 +1,7 @@
 // %tid, %laneid and the other read-only registers. Each use computes the value into a temporary.
 #include "isa/instruction_set.h"
 #include "machine/block.h"
+#include "machine/card.h"
 #include "machine/grid.h"
 
 namespace surefoot::simulator {
@@ -70,8 +71,8 @@ Value read_special_register(Emitter& emitter, std::string_view name) {
     return read_vector(emitter, name.substr(0, name.size() - 2), name.back() - 'x');
   }
   if (name == "WARP_SZ") return kWarpSize;
-  if (name == "%nsmid") return kMultiprocessors;
-  if (name == "%nwarpid") return kThreadsPerMultiprocessor / kWarpSize;
+  if (name == "%nsmid") return card().multiprocessors;
+  if (name == "%nwarpid") return card().threads / kWarpSize;
   if (name == "%lanemask_eq") return read_lane_mask(emitter, kSelf);
   if (name == "%lanemask_lt") return read_lane_mask(emitter, kBelow);
   if (name == "%lanemask_le") return read_lane_mask(emitter, kBelow | kSelf);
@@ -81,8 +82,8 @@ Value read_special_register(Emitter& emitter, std::string_view name) {
   if (name == "%laneid") return emit_read(emitter, [](const Warp&, int lane, int) { return lane; });
   if (name == "%warpid") return emit_read(emitter, [](const Warp& w, int, int) { return w.index; });
   if (name == "%smid") {
-    return emit_read(emitter,
-                     [](const Warp& w, int, int) { return w.block.index.x % kMultiprocessors; });
+    return emit_read(
+        emitter, [](const Warp& w, int, int) { return w.block.index.x % card().multiprocessors; });
   }
   if (name == "%dynamic_smem_size") {
     return emit_read(emitter, [](const Warp& w, int, int) -> uint32_t {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "machine/block.h"
+#include "machine/card.h"
 #include "machine/error.h"
 
 namespace surefoot::simulator {
@@ -61,12 +62,6 @@ class BlockQueue {
 
 }  // namespace
 
-int occupancy(size_t threads, size_t shared_bytes) {
-  return static_cast<int>(std::min<size_t>(
-      {kBlocksPerMultiprocessor, kThreadsPerMultiprocessor / round_up(threads, kWarpSize),
-       kSharedBytesPerMultiprocessor / (shared_bytes + kReservedSharedBytesPerBlock)}));
-}
-
 Grid::Grid(const Launch& launch, const AddressSpace& memory, Meter* meter, uint64_t shuffle_seed)
     : launch(launch),
       memory(memory),
@@ -88,8 +83,8 @@ Grid::Grid(const Launch& launch, const AddressSpace& memory, Meter* meter, uint6
 // barrier for all of them. So stalls admit more blocks, lowest first, up to what the device holds.
 void Grid::run() {
   const size_t wanted = shuffled_ ? kShuffledBlocks : 1;
-  const size_t capacity =
-      kMultiprocessors * occupancy(volume(launch.block_shape), launch.shared_bytes);
+  const size_t capacity = static_cast<size_t>(card().multiprocessors) *
+                          card().occupancy(volume(launch.block_shape), launch.shared_bytes);
   BlockQueue queue(*this);
   std::list<Block> resident;
   uint64_t stalls = 0;

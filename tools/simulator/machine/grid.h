@@ -17,19 +17,10 @@ namespace surefoot::simulator {
 
 class Meter;
 
-// The device has an H100's resources.
-constexpr int kMultiprocessors = 132;
-constexpr int kThreadsPerMultiprocessor = 2048;
-constexpr int kBlocksPerMultiprocessor = 32;
-constexpr int kSharedBytesPerMultiprocessor = 228 * 1024;
-constexpr int kReservedSharedBytesPerBlock = 1024;
-constexpr size_t kL2Bytes = size_t{50} << 20;
+// The same on every card.
 constexpr int kMaxThreadsPerBlock = 1024;
 inline constexpr std::array<int, 3> kMaxBlockShape{1024, 1024, 64};
 inline constexpr std::array<int, 3> kMaxGridShape{INT32_MAX, 65535, 65535};
-
-// How many such blocks fit on a multiprocessor at once.
-int occupancy(size_t threads, size_t shared_bytes);
 
 inline uint64_t volume(dim3 shape) { return uint64_t{shape.x} * shape.y * shape.z; }
 

@@ -1,6 +1,6 @@
 #include "machine/sectors.h"
 
-#include "machine/grid.h"
+#include "machine/card.h"
 
 namespace surefoot::simulator {
 
@@ -19,7 +19,7 @@ Sector& SectorTable::at(uint64_t address) {
 
 // A full cache keeps only the last launch's sectors.
 void SectorTable::leave_in_l2() const {
-  if (l2_.size() * kPageSectors * kSectorBytes > kL2Bytes) l2_.clear();
+  if (l2_.size() * kPageSectors * kSectorBytes > card().l2_mib << 20) l2_.clear();
   for (const auto& [number, page] : pages_) {
     std::bitset<kPageSectors>& cached = l2_[number];
     for (size_t i = 0; i < kPageSectors; ++i) cached[i] = page[i].in_l2 || page[i].is_written();

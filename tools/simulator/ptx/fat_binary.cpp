@@ -91,7 +91,7 @@ std::string extract(const void* wrapper, uint16_t kind, uint32_t newest) {
 }  // namespace
 
 std::string extract_ptx(const void* wrapper) {
-  std::string text = extract(wrapper, kPtxKind, kDeviceArchitecture);
+  std::string text = extract(wrapper, kPtxKind, kNewestArchitecture);
   text.resize(std::strlen(text.c_str()));  // drops the padding
   return text;
 }

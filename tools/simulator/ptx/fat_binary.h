@@ -4,10 +4,10 @@
 
 namespace surefoot::simulator {
 
-// The compute capability that the devices report. Stock PyTorch's PTX is for compute_120.
-constexpr int kDeviceArchitecture = 120;
+// The newest PTX that runs, whatever the card: stock PyTorch has only compute_120.
+constexpr int kNewestArchitecture = 120;
 
-// The newest PTX that the device can run, from the wrapper given to __cudaRegisterFatBinary. Empty
+// The newest PTX that can run, from the wrapper given to __cudaRegisterFatBinary. Empty
 // if there is none.
 std::string extract_ptx(const void* wrapper);
 

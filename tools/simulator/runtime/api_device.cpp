@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "machine/card.h"
 #include "machine/grid.h"
 #include "ptx/fat_binary.h"
 #include "runtime/runtime.h"
@@ -10,29 +11,36 @@
 namespace surefoot::simulator {
 namespace {
 
+// Torch reads the capability from the properties. On 9.0 and 10.0 it launches kernels that are
+// empty in the only PTX that it has, so from 9.0 on it is told that PTX's. Attributes give the
+// card's own.
+int capability_for_torch() {
+  return card().capability < 90 ? card().capability : kNewestArchitecture;
+}
+
 cudaDeviceProp properties_of(int device) {
   cudaDeviceProp properties{};
   std::snprintf(properties.name, sizeof properties.name, "Surefoot simulator");
   properties.uuid.bytes[0] = static_cast<char>(device + 1);
   properties.pciBusID = device + 1;
-  properties.major = kDeviceArchitecture / 10;
-  properties.minor = kDeviceArchitecture % 10;
+  properties.major = capability_for_torch() / 10;
+  properties.minor = capability_for_torch() % 10;
   properties.totalGlobalMem = kDeviceMemoryBytes;
   properties.totalConstMem = 64 * 1024;
-  properties.l2CacheSize = 50 * 1024 * 1024;
+  properties.l2CacheSize = static_cast<int>(card().l2_mib << 20);
   properties.memoryBusWidth = 5120;
   properties.memPitch = INT32_MAX;
   properties.textureAlignment = 512;
   properties.warpSize = kWarpSize;
-  properties.multiProcessorCount = kMultiprocessors;
-  properties.maxThreadsPerMultiProcessor = kThreadsPerMultiprocessor;
-  properties.maxBlocksPerMultiProcessor = kBlocksPerMultiprocessor;
-  properties.sharedMemPerMultiprocessor = kSharedBytesPerMultiprocessor;
+  properties.multiProcessorCount = card().multiprocessors;
+  properties.maxThreadsPerMultiProcessor = card().threads;
+  properties.maxBlocksPerMultiProcessor = card().blocks;
+  properties.sharedMemPerMultiprocessor = 1024 * card().shared_kib;
   properties.regsPerMultiprocessor = 64 * 1024;
   properties.regsPerBlock = 64 * 1024;
   properties.sharedMemPerBlock = kDefaultSharedBytesPerBlock;
-  properties.sharedMemPerBlockOptin = kMaxSharedBytesPerBlock;
-  properties.reservedSharedMemPerBlock = kReservedSharedBytesPerBlock;
+  properties.sharedMemPerBlockOptin = 1024 * card().block_shared_kib;
+  properties.reservedSharedMemPerBlock = 1024 * card().reserved_shared_kib;
   properties.maxThreadsPerBlock = kMaxThreadsPerBlock;
   std::ranges::copy(kMaxBlockShape, properties.maxThreadsDim);
   std::ranges::copy(kMaxGridShape, properties.maxGridSize);
@@ -55,8 +63,8 @@ int64_t attribute_of(const cudaDeviceProp& p, cudaDeviceAttr attribute) {
       {cudaDevAttrCanMapHostMemory, p.canMapHostMemory},
       {cudaDevAttrCanUseHostPointerForRegisteredMem, p.canUseHostPointerForRegisteredMem},
       {cudaDevAttrClockRate, kClockKilohertz},
-      {cudaDevAttrComputeCapabilityMajor, p.major},
-      {cudaDevAttrComputeCapabilityMinor, p.minor},
+      {cudaDevAttrComputeCapabilityMajor, card().capability / 10},
+      {cudaDevAttrComputeCapabilityMinor, card().capability % 10},
       {cudaDevAttrConcurrentKernels, p.concurrentKernels},
       {cudaDevAttrGlobalMemoryBusWidth, p.memoryBusWidth},
       {cudaDevAttrHostRegisterSupported, p.hostRegisterSupported},
@@ -104,12 +112,13 @@ SUREFOOT_EXPORT cudaError_t cudaGetLastError() {
 }
 
 SUREFOOT_EXPORT cudaError_t cudaDriverGetVersion(int* version) {
-  *version = CUDART_VERSION;
+  *version = runtime().has_old_driver ? 12000 : CUDART_VERSION;
   return cudaSuccess;
 }
 
 SUREFOOT_EXPORT cudaError_t cudaRuntimeGetVersion(int* version) {
-  return cudaDriverGetVersion(version);
+  *version = CUDART_VERSION;
+  return cudaSuccess;
 }
 
 SUREFOOT_EXPORT cudaError_t cudaGetDeviceCount(int* count) {

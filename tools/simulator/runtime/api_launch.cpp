@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "machine/card.h"
 #include "machine/grid.h"
 #include "machine/meter.h"
 #include "runtime/runtime.h"
@@ -54,6 +55,11 @@ void validate(const LoadedKernel& kernel, const Configuration& launch, const Str
   if (launch.dynamic_shared_bytes > kernel.max_dynamic_shared_bytes) {
     refuse(cudaErrorInvalidValue, launch.dynamic_shared_bytes,
            " bytes of dynamic shared memory exceed the limit of ", kernel.max_dynamic_shared_bytes);
+  }
+  const size_t max_parameter_bytes = runtime().has_old_driver ? 4096 : 32764;
+  if (kernel.program->parameter_bytes > max_parameter_bytes) {
+    refuse(cudaErrorNotSupported, kernel.program->parameter_bytes,
+           " bytes of parameters exceed the limit of ", max_parameter_bytes);
   }
   if (stream.device != this_thread().device) {
     refuse(cudaErrorInvalidResourceHandle, "launched on device ", this_thread().device,
@@ -208,8 +214,13 @@ SUREFOOT_EXPORT cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttri
   return context_call([&](Runtime& state) {
     LoadedKernel& kernel = state.registry.kernel(stub, this_thread().device);
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return;
-    if (value < 0 || kernel.program->static_shared_bytes + value > kMaxSharedBytesPerBlock) {
-      throw Error(cudaErrorInvalidValue);
+    if (value < 0) throw Error(cudaErrorInvalidValue);
+    const size_t bytes = kernel.program->static_shared_bytes + value;
+    if (bytes > 1024 * card().block_shared_kib) {
+      throw Error(
+          cudaErrorInvalidValue,
+          concat(kernel.program->name, ": ", bytes, " bytes of shared memory exceed the ",
+                 card().block_shared_kib, " KiB that a block may have on the ", card().name));
     }
     kernel.max_dynamic_shared_bytes = value;
   });
@@ -220,7 +231,7 @@ SUREFOOT_EXPORT cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFla
   return context_call([&](Runtime& state) {
     if (threads <= 0) throw Error(cudaErrorInvalidValue);
     const Program& program = *state.registry.kernel(stub, this_thread().device).program;
-    *blocks = occupancy(threads, program.static_shared_bytes + shared_bytes);
+    *blocks = card().occupancy(threads, program.static_shared_bytes + shared_bytes);
   });
 }
 

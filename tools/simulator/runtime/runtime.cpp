@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "machine/card.h"
 #include "machine/meter.h"
 
 namespace surefoot::simulator {
@@ -54,9 +55,11 @@ void Ledger::add(std::string_view name, const Counts& counts, const Profile& pro
 
 Runtime::Runtime()
     : num_devices(static_cast<int>(read_setting("SUREFOOT_SIM_DEVICES", 2, kMaxDevices))),
+      has_old_driver(read_setting("SUREFOOT_SIM_OLD_DRIVER", 0, 1) != 0),
       has_context(num_devices),
       streams(num_devices),
       shuffle_seed(read_setting("SUREFOOT_SIM_SHUFFLE", 0, UINT64_MAX)) {
+  card();  // so that a wrong name is reported at once
   streams.lazy = read_setting("SUREFOOT_SIM_LAZY", 0, 1) != 0;
   if (const char* kernels = std::getenv("SUREFOOT_SIM_RACE_CHECK")) race_check = kernels;
   // A child must not inherit a lock that another thread holds, and cannot unlock its parent's.

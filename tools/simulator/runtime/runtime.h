@@ -23,8 +23,8 @@
 
 namespace surefoot::simulator {
 
+// On every card, so that offsets past 32 bits can be tested on each.
 constexpr size_t kDeviceMemoryBytes = size_t{80} << 30;
-constexpr size_t kMaxSharedBytesPerBlock = 227 * 1024;
 
 struct ThreadState {
   int device = 0;
@@ -62,6 +62,7 @@ struct Runtime {
 
   std::recursive_mutex mutex;
   const int num_devices;
+  const bool has_old_driver;      // CUDA 12.0's
   std::vector<bool> has_context;  // by device
   AddressSpace memory;
   Registry registry{memory};

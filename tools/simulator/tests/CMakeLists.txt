@@ -1,4 +1,5 @@
 add_executable(simulator_tests
+  cards_test.cu
   collectives_test.cu
   counts_test.cu
   graphs_test.cu
@@ -21,4 +22,15 @@ add_dependencies(simulator_tests surefoot_simulator)
 add_test(NAME simulator COMMAND simulator_tests)
 set_tests_properties(simulator PROPERTIES
   LABELS simulator
-  ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:surefoot_simulator>;SUREFOOT_SIM_DEVICES=2")
+  ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:surefoot_simulator>;SUREFOOT_SIM_DEVICES=2;SUREFOOT_SIM_CARD=")
+
+# The names are spelled in the ways that people type them.
+foreach(setting CARD=t4 CARD=A100 CARD=a100-mig CARD=Rtx_4090 OLD_DRIVER=1 CARD=V100)
+  add_test(NAME simulator_${setting} COMMAND ${CMAKE_COMMAND} -E env SUREFOOT_SIM_${setting}
+    LD_PRELOAD=$<TARGET_FILE:surefoot_simulator> $<TARGET_FILE:simulator_tests>
+    --gtest_filter=Cards.*)
+  set_tests_properties(simulator_${setting} PROPERTIES LABELS simulator
+    ENVIRONMENT "SUREFOOT_SIM_CARD=")
+endforeach()
+set_tests_properties(simulator_CARD=V100 PROPERTIES
+  PASS_REGULAR_EXPRESSION "is `V100`, but must be one of H100, T4")

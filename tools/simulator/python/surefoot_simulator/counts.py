@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from surefoot_simulator import time_model
+from surefoot_simulator.cards import card_named, simulated_card
 
 
 @dataclass(kw_only=True)
@@ -45,12 +46,12 @@ class Kernel(Counts):
     name: str
     profile: Profile = field(default_factory=Profile)
 
-    def limits(self, card: str = "H100") -> dict[str, float]:
+    def limits(self, card: str | None = None) -> dict[str, float]:
         """The estimated microseconds that each resource needs. The largest is the one to tune."""
-        return time_model.limits(self, time_model.card_named(card))
+        return time_model.limits(self, card_named(card) if card else simulated_card())
 
-    def microseconds(self, card: str = "H100") -> float:
-        """An estimate, never a time."""
+    def microseconds(self, card: str | None = None) -> float:
+        """An estimate, never a time. It is for the simulated card, unless another is named."""
         return time_model.launch_microseconds(self.limits(card))
 
 
@@ -60,6 +61,6 @@ class Report(Counts):
 
     kernels: list[Kernel] = field(default_factory=list)
 
-    def microseconds(self, card: str = "H100") -> float:
+    def microseconds(self, card: str | None = None) -> float:
         """An estimate of the device's time, which leaves out the host and its waits."""
         return sum(kernel.microseconds(card) for kernel in self.kernels)

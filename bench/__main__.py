@@ -19,9 +19,11 @@ from bench.records import Figures, Record, read_records
 from bench.steps.jobs import FULL_SCALE, measure_step
 from bench.steps.models import MODELS
 from bench.workloads import WORKLOADS
+from surefoot_simulator.cards import DEFAULT_CARD, simulated_card
 
 EPILOG = """--docs runs everything and refreshes the docs. --from DIR reports on what `./dev gpu`
-left in DIR, with the time model's error. -v also lists each step's costliest calls."""
+left in DIR, with the time model's error. --cards also estimates the named workloads on each of the
+other simulated cards, as --docs does. -v also lists each step's costliest calls."""
 
 Job = tuple[str, str, Callable[[Record], None]]  # a family, a name, and what fills in its record
 
@@ -63,6 +65,7 @@ def parse() -> argparse.Namespace:
     add("filters", nargs="*", type=pattern, help="regular expressions for family/workload")
     add("--scale", type=positive, help="multiplies the sizes: 32 when timing, and otherwise 1")
     add("--samples", type=positive, default=31, help="how many times make a median")
+    add("--named", action="store_true", help="only the named workloads, without their variants")
     add("--timed", action="store_true", help="rehearse the timing code on the simulator")
     add("--sides", type=side_list, default=list(sides.SIDES.values()), help=", ".join(sides.SIDES))
     add(
@@ -94,11 +97,17 @@ def jobs(options: argparse.Namespace) -> Iterator[Job]:
     chosen = [*options.sides, *options.tune]
     named = [side for side in chosen if side not in sides.ONLY_FOR_STEPS]
     swept = [side for side in named if side not in (sides.STRICT, sides.COMPILED)]
-    for name in MODELS:
+    # The census and the published times are for the default card.
+    only_calls = options.named or simulated_card().name != DEFAULT_CARD
+    for name in [] if only_calls else MODELS:
         yield "steps", name, functools.partial(measure_step, name, chosen, samples=options.samples)
     for workload in sorted(WORKLOADS, key=lambda workload: workload.variant > 0):
+        if workload.variant and options.named:
+            break
         run = functools.partial(measure, workload, swept if workload.variant else named)
         yield workload.family, workload.title, functools.partial(run, samples=options.samples)
+    if only_calls:
+        return
     for point in [] if options.timed else POINTS:
         yield "published", point.name, functools.partial(replay, point)
     yield from host_jobs()
@@ -117,14 +126,19 @@ def main() -> None:
     options = parse()
     method = "timed" if options.timed else "estimated"
     device = "simulator" if surefoot_simulator.active() else torch.cuda.get_device_name()
+    card = simulated_card().name
     kept = read_records(options.records) if options.keep and not options.filters else []
-    done = {(record.family, record.name) for record in kept if not has_failed(record)}
+    done = {
+        (record.family, record.name)
+        for record in kept
+        if record.card == card and not has_failed(record)
+    }
     status = 0
     for family, name, run in jobs(options):
         title = f"{family}/{name}"
         if (family, name) in done or not all(each.search(title) for each in options.filters):
             continue
-        record = Record(family, name, options.scale, method, device, torch.__version__)
+        record = Record(family, name, options.scale, method, device, torch.__version__, card=card)
         run(record)
         record.append_to(options.records)
         print(title, *(f"\n  {side}: {text}" for side, text in record.errors.items()), flush=True)

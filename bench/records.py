@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from surefoot_simulator.cards import DEFAULT_CARD
+
 
 @dataclass
 class Figures:
@@ -35,6 +37,7 @@ class Record:
     floor_bytes: int = 0
     sides: dict[str, Figures] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)  # by side
+    card: str = DEFAULT_CARD  # the simulated one
 
     def append_to(self, file: Path) -> None:
         with file.open("a") as lines:
@@ -48,7 +51,8 @@ def read_records(file: Path) -> list[Record]:
         fields = json.loads(line)
         fields["sides"] = {name: Figures(**side) for name, side in fields["sides"].items()}
         new = Record(**fields)
-        record = records.setdefault((new.family, new.name, new.scale, new.method, new.device), new)
+        key = new.family, new.name, new.scale, new.method, new.device, new.card
+        record = records.setdefault(key, new)
         record.inputs, record.floor_bytes = new.inputs, new.floor_bytes
         record.sides = {k: v for k, v in record.sides.items() if k not in new.errors} | new.sides
         record.errors = {k: v for k, v in record.errors.items() if k not in new.sides} | new.errors

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from bench.records import Record, read_records
 from bench.report import model_error, steps, tables
+from bench.report.cards import cards
 from bench.report.chart import chart
 from bench.report.kernels import kernels
 from bench.report.markdown import table
 from bench.report.run import Run, runs_in
+from surefoot_simulator.cards import DEFAULT_CARD
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
@@ -50,9 +52,9 @@ def refresh(page: str, section: str, blocks: Iterable[str]) -> None:
     (DOCS / page).write_text(before + start + text + end + rest.split(end)[1])
 
 
-def refresh_docs(records: list[Record], on_host: list[str]) -> None:
+def refresh_docs(records: list[Record], on_host: list[str], by_card: list[str]) -> None:
     """Times and estimates have their own sections, so neither replaces the other."""
-    runs = runs_in(records)
+    runs = [run for run in runs_in(records) if run.card == DEFAULT_CARD]
     timed = [run for run in runs if run.is_timed]
     if any(run.records[0].device == "simulator" for run in timed):
         sys.exit("dev: a rehearsal's figures mean nothing, so they stay out of the docs")
@@ -66,12 +68,14 @@ def refresh_docs(records: list[Record], on_host: list[str]) -> None:
     else:
         refresh("time-model.md", "published", model_error.against_published(records))
         refresh("performance.md", "host", on_host)
+        refresh("performance.md", "cards", by_card)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("records", nargs="+", type=Path)
     parser.add_argument("--key-off", type=Path, help="the output of key_off.cpp")
+    parser.add_argument("--cards", type=Path, help="records of the other simulated cards")
     parser.add_argument("--write", type=Path, required=True, help="the Markdown file")
     parser.add_argument("--docs", action="store_true", help="also refresh the docs")
     parser.add_argument("--verbose", action="store_true", help="list the steps' costliest calls")
@@ -82,18 +86,20 @@ def main() -> None:
         runs_in(records),
         [*tables.host(records), *tables.loaders(records), *key_off(options.key_off)],
     )
+    others = read_records(options.cards) if options.cards else []
+    by_card = list(cards([*runs, *runs_in(others)]))
     blocks = [block for run in runs if options.verbose for block in steps.costliest_calls(run)]
     blocks += [block for run in runs for block in details(run)]
     blocks += [*model_error.against_published(records), *clock_error(runs), *on_host]
     blocks += [block for run in runs for block in overview(run)]
-    if not (text := "\n\n".join([*blocks, *tables.errors(records)])):
+    if not (text := "\n\n".join([*blocks, *by_card, *tables.errors([*records, *others])])):
         sys.exit("dev: nothing was measured. Does the filter match any family/workload?")
     print(text)
     options.write.write_text(text + "\n")
     if runs:
         options.write.with_suffix(".svg").write_text(chart(runs[-1]))
     if options.docs:
-        refresh_docs(records, on_host)
+        refresh_docs(records, on_host, by_card)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ from statistics import geometric_mean
 from bench.records import Record
 from surefoot_simulator.time_model import LAUNCH_MICROSECONDS
 
-CARD = "H100"
 BEHIND_FACTOR = 1.15
 WAIT_MICROSECONDS = 5  # assumed: the device idles until the host has woken and launched again
 
@@ -42,6 +41,10 @@ class Run:
         return self.records[0].method == "timed"
 
     @property
+    def card(self) -> str:
+        return self.records[0].card
+
+    @property
     def caption(self) -> str:
         return self.caption_with(f"scale {self.records[0].scale}, ")
 
@@ -49,7 +52,8 @@ class Run:
         first = self.records[0]
         setting = f"{scale}torch {first.torch}"
         if not self.is_timed:
-            return f"Estimated for an {CARD} from the simulator's counts, not timed ({setting})"
+            card = f"{'a' if self.card.startswith(('T', 'B', 'G')) else 'an'} {self.card}"
+            return f"Estimated for {card} from the simulator's counts, not timed ({setting})"
         if first.device == "simulator":
             return f"A rehearsal on the simulator: these figures mean nothing ({setting})"
         return f"Timed on {first.device} ({setting})"
@@ -64,19 +68,17 @@ class Run:
             and "stock" in record.sides
         ]
 
-    def microseconds(self, record: Record, side: str, card: str = CARD) -> float | None:
+    def microseconds(self, record: Record, side: str, card: str | None = None) -> float | None:
         """The device's. Strict mode's estimate also has the waits that it adds."""
         if side not in record.sides:
             return None
         if self.is_timed:
             return record.sides[side].device_microseconds
         waits = extra_waits(record, side) if side == "strict" else 0
-        return record.sides[side].estimates[card] + WAIT_MICROSECONDS * waits
+        return record.sides[side].estimates[card or self.card] + WAIT_MICROSECONDS * waits
 
-    def speed_up(
-        self, record: Record, side: str = "deferred", card: str = CARD, over: str = "stock"
-    ) -> float | None:
-        theirs, ours = (self.microseconds(record, name, card) for name in (over, side))
+    def speed_up(self, record: Record, side: str = "deferred", over: str = "stock") -> float | None:
+        theirs, ours = (self.microseconds(record, name) for name in (over, side))
         return theirs / ours if theirs and ours else None
 
     def is_behind(self, record: Record, peer: str = "stock") -> bool:
@@ -86,11 +88,21 @@ class Run:
         is_slower = ours > BEHIND_FACTOR * theirs + LAUNCH_MICROSECONDS
         return is_slower or (peer == "stock" and extra_waits(record, "deferred") > 0)
 
+    def losers(self, peer: str = "stock") -> list[str]:
+        """The named workloads that are behind, each with its speed over the peer's."""
+        return [
+            f"`{r.name}`{' with the other ids' * (r.family == 'other_ids')} "
+            f"{self.speed_up(r, over=peer):.2f}"
+            for families in SETS.values()
+            for r in self.of(*families)
+            if self.is_behind(r, peer)
+        ]
+
 
 def runs_in(records: list[Record]) -> list[Run]:
-    runs: dict[tuple[str, str, int], Run] = {}
+    runs: dict[tuple[str, str, int, str], Run] = {}
     for record in records:
         if record.method != "timed on the host":
-            key = record.method, record.device, record.scale
+            key = record.method, record.device, record.scale, record.card
             runs.setdefault(key, Run([])).records.append(record)
     return list(runs.values())

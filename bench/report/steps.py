@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from bench.records import Record
 from bench.report.markdown import code, figures, of_rows, table
-from bench.report.run import CARD, WAIT_MICROSECONDS, Run
+from bench.report.run import WAIT_MICROSECONDS, Run
+from surefoot_simulator.cards import DEFAULT_CARD
 
 MODES = "deferred", "strict"
 PEERS = {"compiled": "`torch.compile`", "checked": "compiled and deferred", "liger": "Liger's loss"}
@@ -15,7 +16,7 @@ def milliseconds(run: Run, record: Record, side: str) -> float | None:
         return None
     if run.is_timed:
         return found.wall_microseconds / 1000
-    return (found.estimates[CARD] + WAIT_MICROSECONDS * found.counts["host_waits"]) / 1000
+    return (found.estimates[DEFAULT_CARD] + WAIT_MICROSECONDS * found.counts["host_waits"]) / 1000
 
 
 def step_row(run: Run, record: Record, peers: list[str]) -> dict[str, str]:
@@ -37,7 +38,7 @@ def step_row(run: Run, record: Record, peers: list[str]) -> dict[str, str]:
         return row | {"spread": f"{max(side.spread for side in record.sides.values()):.0%}"}
     stock = record.sides["stock"]
     return row | {
-        "served": f"{sum(stock.served.values()) / stock.estimates[CARD]:.0%}",
+        "served": f"{sum(stock.served.values()) / stock.estimates[DEFAULT_CARD]:.0%}",
         "added waits": figures(
             (side.counts["host_waits"] if side else None for side in sides[1:]), ".0f"
         ),
@@ -63,7 +64,7 @@ def served_ops(run: Run) -> Iterator[str]:
     for record in (each for each in run.of("steps") if "deferred" in each.sides):
         stock, ours = record.sides["stock"], record.sides["deferred"]
         for op, time in sorted(stock.served.items(), key=lambda item: -item[1]):
-            if (share := time / stock.estimates[CARD]) >= 0.001:
+            if (share := time / stock.estimates[DEFAULT_CARD]) >= 0.001:
                 our_time = ours.served.get(op)  # its step may have no such call
                 times = figures([time / 1000, our_time and our_time / 1000], ".2f")
                 speed_up = figures([our_time and time / our_time], ".2f")
@@ -81,8 +82,14 @@ def costliest_calls(run: Run) -> Iterator[str]:
         for side in "stock", "deferred":
             if (found := record.sides.get(side)) and found.costliest:
                 rows = [
-                    [code(call), count, f"{time:.0f}", f"{time / found.estimates[CARD]:.1%}"]
+                    [
+                        code(call),
+                        count,
+                        f"{time:.0f}",
+                        f"{time / found.estimates[DEFAULT_CARD]:.1%}",
+                    ]
                     for call, count, time in found.costliest
                 ]
-                yield f"The costliest calls of `{record.name}`, {side}. Estimated for an {CARD}."
+                caption = f"The costliest calls of `{record.name}`, {side}."
+                yield f"{caption} Estimated for an {DEFAULT_CARD}."
                 yield table(["call", "times", "µs in all", "share"], rows)

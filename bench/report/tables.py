@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 
 from bench.records import Figures, Record
 from bench.report.markdown import code, figures, of_rows, table
-from bench.report.run import CARD, LARGE, SETS, STEP_CALLS, WAIT_MICROSECONDS, Run, mean
+from bench.report.run import LARGE, SETS, STEP_CALLS, WAIT_MICROSECONDS, Run, mean
 
 SIDES = "stock", "compiled", "deferred", "strict"
-OTHER_CARDS = "A100", "RTX 4090"
 WORST_CASES = 8
 SECTOR_BYTES = 32
 
@@ -48,9 +47,6 @@ def workload_row(run: Run, record: Record) -> dict[str, str]:
         row["spread"] = f"{max(side.spread for side in record.sides.values()):.0%}"
     else:
         floor = record.floor_bytes / SECTOR_BYTES
-        row[" / ".join(OTHER_CARDS)] = figures(
-            (run.speed_up(record, card=c) for c in OTHER_CARDS), ".2f"
-        )
         row["launches"] = each(record, lambda f: f.counts["launches"], ".0f")
         row["waits"] = each(record, lambda f: f.counts["host_waits"], ".0f", 4)
         row["cost"] = each(record, lambda f: f.counts["cost"] / floor, ".2f")
@@ -60,13 +56,10 @@ def workload_row(run: Run, record: Record) -> dict[str, str]:
 
 
 def summary_row(run: Run, name: str, records: list[Record]) -> dict[str, str]:
-    def speed_up(side: str, *cards: str) -> str:
-        means = [mean(run.speed_up(r, side, card) for r in records) for card in cards or [CARD]]
-        return figures(means, ".2f")
+    def speed_up(side: str) -> str:
+        return figures([mean(run.speed_up(r, side) for r in records)], ".2f")
 
     row = {"calls": name, "count": str(len(records)), "Surefoot": speed_up("deferred")}
-    if not run.is_timed:
-        row["on " + " / ".join(OTHER_CARDS)] = speed_up("deferred", *OTHER_CARDS)
     worst = min(filter(None, map(run.speed_up, records)), default=None)
     return row | {
         "worst": figures([worst], ".2f"),
@@ -90,14 +83,7 @@ def summary(run: Run) -> Iterator[str]:
     yield f"Speed-ups over stock, as geometric means.\n{run.caption}."
     yield of_rows(rows)
     for peer, words in ("stock", "stock"), ("compiled", "`torch.compile`"):
-        losers = [
-            f"`{r.name}`{' with the other ids' * (r.family == 'other_ids')} "
-            f"{run.speed_up(r, over=peer):.2f}"
-            for families in SETS.values()
-            for r in run.of(*families)
-            if run.is_behind(r, peer)
-        ]
-        if losers:
+        if losers := run.losers(peer):
             yield f"Behind {words}, with Surefoot's speed over its: {', '.join(losers)}."
 
 

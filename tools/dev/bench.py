@@ -6,10 +6,12 @@ import argparse
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .shell import ROOT, run, say, step
-from .workspace import Workspace
+from .testing import jobs
+from .workspace import CARD_TABLE, Workspace, on_card
 
 RECORDS = "bench.jsonl"
 
@@ -17,6 +19,7 @@ RECORDS = "bench.jsonl"
 def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(prog="./dev bench", add_help=False, allow_abbrev=False)
     parser.add_argument("--docs", action="store_true")
+    parser.add_argument("--cards", action="store_true")
     parser.add_argument("--from", dest="source", type=Path)
     parser.add_argument("--keep", action="store_true")
     parser.add_argument("-v", "--verbose", action="store_true")
@@ -33,6 +36,21 @@ def measure(workspace: Workspace, arguments: list[str], records: Path) -> int:
     command = [str(workspace.python), "-m", "bench", f"--records={records}", *arguments]
     with step("benchmark"):
         return subprocess.call(command, env=workspace.runtime(), cwd=ROOT, stdout=sys.stderr)
+
+
+def measure_other_cards(workspace: Workspace, arguments: list[str], records: Path) -> int:
+    """A process simulates one card. They run side by side, since none of them reads a clock."""
+    others = [card for card in CARD_TABLE["PROFILES"] if card != CARD_TABLE["DEFAULT_CARD"]]
+    files = [records.with_stem(f"{records.stem}-{'-'.join(card.split())}") for card in others]
+    arguments = [*arguments, "--named", "--sides=stock,deferred"]
+
+    def measure_card(card: str, file: Path) -> int:
+        return measure(on_card(workspace, card), arguments, file)
+
+    with ThreadPoolExecutor(int(jobs())) as pool:
+        statuses = list(pool.map(measure_card, others, files))
+    records.write_text("".join(file.read_text() for file in files))
+    return int(any(statuses))
 
 
 def measure_key_off(workspace: Workspace, arguments: list[str], file: Path) -> None:
@@ -52,6 +70,12 @@ def estimate_again(workspace: Workspace, timed: Path, estimated: Path) -> int:
 def bench(workspace: Workspace, arguments: list[str]) -> None:
     """Prints the tables, and leaves them in the build folder's bench/."""
     options, rest = parse(arguments)
+    default = CARD_TABLE["DEFAULT_CARD"]
+    is_default = workspace.env.get(CARD_TABLE["VARIABLE"], default) in {default, ""}
+    if not is_default and (options.docs or options.cards or options.source):
+        sys.exit("dev: --docs, --cards and --from choose their own cards, so leave out --card")
+    if options.cards and (options.source or not workspace.simulated):
+        sys.exit("dev: --cards estimates on the simulator, so it takes neither a GPU nor --from")
     workspace.build()
     folder = workspace.folder / "bench"
     folder.mkdir(exist_ok=True)
@@ -64,11 +88,15 @@ def bench(workspace: Workspace, arguments: list[str]) -> None:
     else:
         google_flags = [word for word in rest if word.startswith("--benchmark_")]
         rest = [word for word in rest if word not in google_flags]
-        status = measure(workspace, rest + ["--keep"] * options.keep, folder / RECORDS)
+        flags = rest + ["--keep"] * options.keep
+        status = measure(workspace, flags, folder / RECORDS)
         if status == 2 or {"-h", "--help"} & set(rest):  # argparse has spoken
             sys.exit(status)
+        if workspace.simulated and (options.docs or options.cards):
+            status |= measure_other_cards(workspace, flags, folder / "cards.jsonl")
+            report += ["--cards", folder / "cards.jsonl"]
         filters = [f"--benchmark_filter={word}" for word in rest if word.startswith("key_off")]
-        if workspace.simulated and (filters or not rest):
+        if workspace.simulated and is_default and (filters or not rest):
             measure_key_off(workspace, [*filters, *google_flags], folder / "key_off.json")
             report += ["--key-off", folder / "key_off.json"]
 

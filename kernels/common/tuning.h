@@ -73,6 +73,14 @@ struct Tuning {
   // Rows this long take one to a step, so that a thread's loads share their sectors. Unmeasured.
   int64_t stack_long_row_bytes = 1024;
 
+  // A larger copy is cut into several launches, and a larger gradient counts in 64 bits. In units
+  // of 1,024. This is the most that 32-bit coordinates allow, and only tests gain by less.
+  int64_t copy_max_launch_kibi_items = 1 << 20;
+  // A transpose whose tiles would be emptier than this goes word by word. Estimated.
+  int64_t copy_min_tile_percent = 30;
+  // Adding this many taps takes a thread about as long as the launch for wide borders. Estimated.
+  int64_t fold_max_own_taps = 16;
+
   // Upsampling and max pools. A thread takes up to this many rows, which spreads its set-up, while
   // that leaves this many warps. With fewer, a team shares each box. Estimated.
   int64_t plane_strip_rows = 16;

@@ -227,6 +227,8 @@ def test_good_index_runs_our_kernels_and_agrees_with_the_cpu(name):
         ours, stock = stock, ours
     if name == "take_along_dim_with_gradient":
         ours = ["aten::gather"]
+    if name in {"cross_entropy", "cross_entropy_images"}:  # fused, but it reports as stock's op
+        ours = ["aten::cross_entropy_loss"]
     with served(*ours, stock=stock), determinism(way.deterministic), surefoot.guard():
         actual = way.use(*on_cuda)
 

@@ -7,6 +7,12 @@ from bench.report.run import SETS, Run, mean
 from surefoot_simulator.cards import PROFILES
 
 
+def behind(run: Run) -> list[str]:
+    slower = run.losers(by_waits=False)
+    waiting = [loser for loser in run.losers() if loser not in slower]
+    return [run.card, *(", ".join(losers) or "None" for losers in (slower, waiting))]
+
+
 def cards(runs: list[Run]) -> Iterator[str]:
     by_card = {run.card: run for run in runs if not run.is_timed}
     shown = [by_card[card] for card in PROFILES if card in by_card]
@@ -23,5 +29,6 @@ def cards(runs: list[Run]) -> Iterator[str]:
         f"counts under that card's limits, not timed (scale {first.scale}, torch {first.torch})."
     )
     yield table(["calls", *(run.card for run in shown)], rows)
-    behind = [[run.card, ", ".join(run.losers()) or "None"] for run in shown]
-    yield table(["card", "behind stock, with Surefoot's speed over its"], behind, text_columns=2)
+    yield "The named workloads that are behind stock, with Surefoot's speed over its."
+    titles = ["card", "slower", "not slower, but waits more often"]
+    yield table(titles, map(behind, shown), text_columns=3)

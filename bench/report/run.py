@@ -81,21 +81,21 @@ class Run:
         theirs, ours = (self.microseconds(record, name) for name in (over, side))
         return theirs / ours if theirs and ours else None
 
-    def is_behind(self, record: Record, peer: str = "stock") -> bool:
+    def is_behind(self, record: Record, peer: str = "stock", by_waits: bool = True) -> bool:
         theirs, ours = (self.microseconds(record, name) for name in (peer, "deferred"))
         if not theirs or not ours:
             return False
         is_slower = ours > BEHIND_FACTOR * theirs + LAUNCH_MICROSECONDS
-        return is_slower or (peer == "stock" and extra_waits(record, "deferred") > 0)
+        return is_slower or (by_waits and peer == "stock" and extra_waits(record, "deferred") > 0)
 
-    def losers(self, peer: str = "stock") -> list[str]:
+    def losers(self, peer: str = "stock", by_waits: bool = True) -> list[str]:
         """The named workloads that are behind, each with its speed over the peer's."""
         return [
             f"`{r.name}`{' with the other ids' * (r.family == 'other_ids')} "
             f"{self.speed_up(r, over=peer):.2f}"
             for families in SETS.values()
             for r in self.of(*families)
-            if self.is_behind(r, peer)
+            if self.is_behind(r, peer, by_waits)
         ]
 
 

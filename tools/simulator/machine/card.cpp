@@ -32,8 +32,8 @@ const Card& card_named(const char* name) {
     if (letters_and_digits(each.name) == letters_and_digits(name)) return each;
     known += (known.empty() ? "" : ", ") + std::string(each.name);
   }
-  std::fprintf(stderr, "surefoot simulator: SUREFOOT_SIM_CARD is `%s`, but must be one of %s\n", name,
-               known.c_str());
+  std::fprintf(stderr, "surefoot simulator: SUREFOOT_SIM_CARD is `%s`, but must be one of %s\n",
+               name, known.c_str());
   std::_Exit(EXIT_FAILURE);
 }
 

@@ -51,7 +51,7 @@ __global__ void use_no_shared_memory() {}
 
 template <int kBytes>
 struct Filler {
-  char bytes[kBytes - sizeof(int*)];
+  unsigned char bytes[kBytes - sizeof(int*)];
 };
 
 template <int kBytes>

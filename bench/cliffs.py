@@ -22,8 +22,8 @@ from bench.shape import Shape
 from bench.workload import Problem
 from bench.workloads import kinds, sizes
 from bench.workloads.losses import loss_step
+from surefoot_simulator.cards import DEFAULT_CARD
 
-CARD = "H100"
 NOTABLE_STEP = 1.3
 MOST_ELEMENTS = 1 << 21
 
@@ -98,7 +98,7 @@ def image_lines() -> Iterator[tuple[str, Line]]:
 
 
 def _ratio(a: Figures, b: Figures) -> float:
-    low, high = sorted(each.estimates[CARD] for each in (a, b))
+    low, high = sorted(each.estimates[DEFAULT_CARD] for each in (a, b))
     return high / low
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from bench.records import Record
 from bench.report.markdown import figures, table
-from bench.report.run import CARD, Run
+from bench.report.run import Run
 
 SHOWN_STEPS = 6
 MAX_STEP = 1.5
 
 
 def _sides(record: Record) -> list[float]:
-    return [side.estimates[CARD] for side in record.sides.values()]
+    return [side.estimates[record.card] for side in record.sides.values()]
 
 
 def _step(record: Record) -> float:

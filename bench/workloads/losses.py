@@ -79,5 +79,5 @@ def loss_per_token(s: Shape) -> Problem:
     """Evaluation."""
     inputs = tokens(s, 64, 50257, float16)
     return Problem(
-        lambda *both: F.cross_entropy(*both, reduction="none"), inputs, bytes_of(*inputs)
+        lambda x, y: F.cross_entropy(x, y, reduction="none"), inputs, bytes_of(*inputs)
     )

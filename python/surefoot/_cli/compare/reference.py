@@ -68,7 +68,7 @@ def summing_errors(exact: Call, right: list[Tensor]) -> list[Tensor]:
     sums = [each.abs() if is_inexact(each) else each for each in right_results(call)]
     errors = [SUMMING_EPSILONS * each for each in sums]
     if "align_corners" in exact.arguments:  # a weight is the fraction of a rounded position
-        given = exact.arguments.get("self", exact.arguments.get("grad_output"))
+        given = exact.arguments["self" if "self" in exact.arguments else "grad_output"]
         side = max(*given.shape[2:], *sums[0].shape[2:])
         errors[0] += 2 * side * max(each.nan_to_num(0, 0, 0).abs().max() for each in (given, *sums))
     return errors

@@ -5,7 +5,8 @@
 
 namespace surefoot::backend {
 
-CheckPlan arrange_check(CheckedCall& call, const IndexCheck& check, FirstWrite first_write) {
+CheckPlan arrange_check(CheckedCall& call, const IndexCheck& check, FirstWrite first_write,
+                        int64_t blocks) {
   using kernels::Gate;
   const Form form = call.outputs.form();
   if (check.is_trusted()) {  // an earlier kernel may have checked what the lists were made from
@@ -20,9 +21,10 @@ CheckPlan arrange_check(CheckedCall& call, const IndexCheck& check, FirstWrite f
     const kernels::FaultSlot slot = call.open(check, /*gates=*/true);
     return {slot, {Gate::kFailureFlag, slot}};
   }
-  const Gate cheaper = first_write == FirstWrite::kAfterEveryIndex
-                           ? Gate::kSelfCheck
-                           : kernels::indexing::gate_for(check.lists(), call.device.tuning());
+  const Gate cheaper =
+      first_write == FirstWrite::kAfterEveryIndex
+          ? Gate::kSelfCheck
+          : kernels::indexing::gate_for(check.lists(), call.device.tuning(), blocks);
   // An out= write starts with a copy of `self`, which has no indices to check for itself.
   if (form == Form::kOut || cheaper == Gate::kFailureFlag) {
     return {.writers = {Gate::kFailureFlag, run_check_pass(call, check)}};

@@ -20,9 +20,10 @@ struct CheckPlan {
 };
 
 // Opens the call's slot, and runs the check pass if one is needed. A new tensor is checked as it is
-// written. One that the user holds is written only after every index has passed.
+// written. One that the user holds is written only after every index has passed. `blocks` are
+// those of a writer that cannot do with fewer when each must read every index.
 CheckPlan arrange_check(CheckedCall& call, const IndexCheck& check,
-                        FirstWrite first_write = FirstWrite::kOutput);
+                        FirstWrite first_write = FirstWrite::kOutput, int64_t blocks = 1);
 
 // A kernel that only checks. Returns the slot for a gate to test. If there is a `verdict`, it is
 // set to whether every entry is good.

@@ -58,7 +58,8 @@ void split_elements(indexing::IndexedSpace& space, Dtype part) {
 
 void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices,
          const indexing::AtomicScatterPlan& plan) {
-  const KernelCheck check = arrange_check(call, indices).writers;
+  const int64_t blocks = std::visit([](const auto& each) { return each.blocks(); }, plan.atomics);
+  const KernelCheck check = arrange_check(call, indices, FirstWrite::kOutput, blocks).writers;
   initialize(call, initial, check);
   if (plan.reset) call.device.launch(*plan.reset, check);
   std::visit([&](const auto& atomics) { call.device.launch(atomics, check); }, plan.atomics);
@@ -68,14 +69,13 @@ void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices,
          const indexing::PartitionedPlan& plan) {
   const FirstWrite first_write =
       plan.groups == 1 ? FirstWrite::kAfterEveryIndex : FirstWrite::kOutput;
-  const KernelCheck check = arrange_check(call, indices, first_write).writers;
+  const KernelCheck check = arrange_check(call, indices, first_write, plan.grid.blocks).writers;
   initialize(call, initial, check);
   call.device.launch(plan, check);
 }
 
-// For a plan of one kernel.
-template <class Plan>
-void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices, const Plan& plan) {
+void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices,
+         const indexing::MovePlan& plan) {
   const KernelCheck check = arrange_check(call, indices).writers;
   initialize(call, initial, check);
   call.device.launch(plan, check);
@@ -83,15 +83,21 @@ void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices, co
 
 void run(CheckedCall& call, const Tensor& initial, const IndexCheck& indices,
          indexing::StagedPlan& plan) {
-  auto* sums = call.device.scratch<float>(plan.add.elements);
-  plan.add.sums = sums;
+  const int64_t elements = plan.add.elements;
+  const int64_t words = elements + (plan.counts ? elements / plan.add.row_elements.value() + 1 : 0);
+  auto* scratch = call.device.scratch<uint32_t>(words);
   const CheckPlan check = arrange_check(call, indices, FirstWrite::kScratch);
-  call.device.fill_bytes(sums, 0, plan.add.elements * int64_t{sizeof(float)});
-  const auto stage = [&](auto& atomics) {
-    atomics.table = reinterpret_cast<std::byte*>(sums);
-    call.device.launch(atomics, KernelCheck{.slot = check.first_kernel});
+  call.device.fill_bytes(scratch, 0, words * int64_t{sizeof(uint32_t)});
+  const auto stage = [&](auto& atomics, uint32_t* table, const kernels::FaultSlot& slot) {
+    atomics.table = reinterpret_cast<std::byte*>(table);
+    call.device.launch(atomics, KernelCheck{.slot = slot});
   };
-  std::visit(stage, plan.atomics);
+  plan.add.sums = reinterpret_cast<const float*>(scratch);
+  std::visit([&](auto& sums) { stage(sums, scratch, check.first_kernel); }, plan.sums);
+  if (plan.counts) {
+    plan.add.counts = scratch + elements;
+    stage(*plan.counts, scratch + elements, {});
+  }
   initialize(call, initial, check.writers);
   call.device.launch(plan.add, check.writers);
 }

@@ -15,15 +15,17 @@ namespace surefoot::kernels {
 inline constexpr int64_t kMaxTuningValue = int64_t{1} << 30;
 
 struct Tuning {
-  // Up to here, checking again in every block costs less than a check pass. Estimated.
-  int64_t check_max_entries_per_block = 4096;
+  // Up to here, checking again in every block costs less than a check pass. The entries of a list
+  // that is not packed count twice. Estimated.
+  int64_t check_max_entries_per_block = 8192;
+  // About as many blocks as an H100 holds at once. A move that checks in every block has no more.
+  // A scatter whose blocks would together read more than these takes a check pass. Estimated.
+  int64_t check_max_blocks = 1024;
 
   // One warp reports on this many entries in about 20 ms. Longer lists pay a launch for a report
   // pass, beside the 10 microseconds or more that they take to read. Estimated.
   int64_t check_max_entries_per_warp = 1 << 22;
 
-  // A move that checks in every block has no more blocks than an H100 holds at once. Unmeasured.
-  int64_t move_max_checking_blocks = 1024;
   // In a shorter misaligned run, the head and the tail are most of the vectors. Unmeasured.
   int64_t move_min_realigned_words = 24;
 
@@ -42,6 +44,12 @@ struct Tuning {
   int64_t partition_block_rows = 16;
   // Up to here, sorting in blocks takes less than the two more launches of staging. Estimated.
   int64_t partition_max_preferred_rows = 1 << 12;
+  // Staging clears and reads a float for each element of the table. Sorting a row takes as long as
+  // that does for the first figure, and the sorted scatter's further launches for the second.
+  // Against the partitioned scatter, the third takes the second's place. Estimated.
+  int64_t staged_elements_per_row = 8;
+  int64_t staged_elements_per_sort = 1 << 22;
+  int64_t staged_elements_per_partitioning = 1 << 19;
   // Blocks of about this size spread a short sorted list over more multiprocessors. Unmeasured.
   int64_t scatter_sorted_block_threads = 128;
 
@@ -51,9 +59,8 @@ struct Tuning {
   int64_t bag_min_piece_rows = 4;
 
   // Our sort takes only the lists between these two, where it has fewer launches than CUB's and
-  // that decides. Up to the first, CUB sorts in one block. Estimated for an H100 and 16-bit keys,
-  // in microseconds, ours to CUB's: 14 to 11 for 2^12 entries, 14 to 37 for 2^14, 32 to 38 for
-  // 2^18, and 53 to 41 for 2^19.
+  // that decides. Up to the first, CUB sorts in one block. Past the second, adding up every block's
+  // counts costs ours more than the launches save. Estimated.
   int64_t sort_max_cub_block_entries = 1 << 12;
   int64_t sort_min_cub_entries = (1 << 18) + 1;
 

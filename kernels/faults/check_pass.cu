@@ -25,8 +25,7 @@ __global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void check_list
   const int64_t first = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int64_t step = int64_t{gridDim.x} * kThreads;
   bool bad = false;
-  for (int i = 0; i < lists.count; ++i)
-    bad |= has_bad<kLoadsInFlight>(lists[i], first, lists[i].entries, step);
+  for (int i = 0; i < lists.count; ++i) bad |= finds_bad<kLoadsInFlight>(lists[i], first, step);
   if (verdict != nullptr) vote(bad, &slot.flags->ballot, verdict);
   report_if(bad, lists.lists, lists.count, slot);
 }
@@ -36,7 +35,9 @@ __global__ __launch_bounds__(kThreads, half_occupancy(kThreads)) void check_list
 cudaError_t check_indices(const IndexLists& lists, FaultSlot slot, const DeviceLimits& limits,
                           cudaStream_t stream, bool* verdict) {
   int64_t longest = 0;
-  for (int i = 0; i < lists.count; ++i) longest = std::max(longest, lists[i].entries);
+  for (int i = 0; i < lists.count; ++i) {  // in loads
+    longest = std::max(longest, lists[i].entries / (lists[i].is_packed() ? 2 : 1));
+  }
   const Grid grid = strided_grid(ceil_div<int64_t>(longest, kLoadsInFlight), kThreads, limits);
   check_lists<<<grid.blocks, grid.threads, 0, stream>>>(lists, slot, verdict);
   return cudaGetLastError();

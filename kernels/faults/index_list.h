@@ -78,6 +78,12 @@ struct IndexList : EntryLayout {
     return raw[0];
   }
 
+  // Whether it is a plain run of int64 that can be checked two entries to a load.
+  SUREFOOT_HOST_DEVICE bool is_packed() const {
+    return type == IndexType::kInt64 && rank == 1 && strides[0] == 1 && !ignores && !ascending &&
+           reinterpret_cast<uintptr_t>(data) % (2 * sizeof(int64_t)) == 0;
+  }
+
   // All 64 bits are tested, so the caller may narrow `raw` once this holds.
   SUREFOOT_HOST_DEVICE bool in_range(int64_t raw) const { return raw >= -wrap && raw < bound; }
 

@@ -34,7 +34,35 @@ __device__ __forceinline__ bool has_bad(const IndexList& list, Position first, P
   return bad;
 }
 
-// The tally of those positions. It skips the stretches that has_bad, which is quicker, finds good.
+// Whether `thread`, one of `threads` that share the whole list, finds a bad entry. It has
+// kLoadsInFlight pairs of a packed list in flight, or else single entries.
+template <int kLoadsInFlight, class Position>
+__device__ __forceinline__ bool finds_bad(const IndexList& list, Position thread,
+                                          Position threads) {
+  const auto entries = static_cast<Position>(list.entries);
+  if (entries <= threads || !list.is_packed()) {
+    return has_bad<kLoadsInFlight>(list, thread, entries, threads);
+  }
+  const uint64_t wrap = list.wrap;
+  const uint64_t range = wrap + list.bound;
+  const auto* pairs = reinterpret_cast<const ulonglong2*>(list.data);
+  const Position whole_pairs = entries / 2;
+  const uint64_t last = reinterpret_cast<const uint64_t*>(list.data)[entries - 1];
+  bool bad = false;
+#pragma unroll 1
+  for (Position first = thread; first < whole_pairs; first += kLoadsInFlight * threads) {
+    ulonglong2 raw[kLoadsInFlight];
+#pragma unroll
+    for (int i = 0; i < kLoadsInFlight; ++i) {
+      raw[i] = pairs[min(first + i * threads, whole_pairs - 1)];
+    }
+#pragma unroll
+    for (const ulonglong2& pair : raw) bad |= max(pair.x + wrap, pair.y + wrap) >= range;
+  }
+  return bad | (last + wrap >= range);
+}
+
+// The tally of the positions that has_bad takes. It skips the stretches that has_bad finds good.
 template <int kLoadsInFlight>
 __device__ __forceinline__ FaultReport tally_bad(const IndexList& list, int64_t first,
                                                  int64_t step) {

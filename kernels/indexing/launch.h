@@ -14,7 +14,6 @@ namespace surefoot::kernels::indexing {
 cudaError_t launch(const MovePlan& plan, KernelCheck check, cudaStream_t stream);
 cudaError_t launch(const AtomicRowsPlan& plan, KernelCheck check, cudaStream_t stream);
 cudaError_t launch(const AtomicSinglesPlan& plan, KernelCheck check, cudaStream_t stream);
-cudaError_t launch(const SlabPlan& plan, KernelCheck check, cudaStream_t stream);
 cudaError_t launch(const PartitionedPlan& plan, KernelCheck check, cudaStream_t stream);
 cudaError_t launch(const AddStaged& plan, KernelCheck check, cudaStream_t stream);
 cudaError_t launch(const SortedPassPlan& plan, KernelCheck check, cudaStream_t stream);

@@ -75,7 +75,7 @@ std::optional<MovePlan> plan_move(IndexedSpace& space, MoveDirection direction, 
       .repeat = repeat,
       .narrow = narrow,
       .grid = {static_cast<unsigned>(blocks), kMoveThreads},
-      .checking_blocks = static_cast<unsigned>(std::min(blocks, tuning.move_max_checking_blocks)),
+      .checking_blocks = static_cast<unsigned>(std::min(blocks, tuning.check_max_blocks)),
   };
 }
 

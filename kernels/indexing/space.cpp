@@ -110,9 +110,13 @@ std::optional<Walk> walk_of(const IndexedSpace& space, const Axis* innermost) {
   return walk;
 }
 
-Gate gate_for(const IndexLists& lists, const Tuning& tuning) {
-  return lists.entries() <= tuning.check_max_entries_per_block ? Gate::kSelfCheck
-                                                               : Gate::kFailureFlag;
+Gate gate_for(const IndexLists& lists, const Tuning& tuning, int64_t blocks) {
+  int64_t entries = 0;
+  for (int k = 0; k < lists.count; ++k)
+    entries += lists[k].entries * (lists[k].is_packed() ? 1 : 2);
+  const int64_t most = tuning.check_max_entries_per_block;
+  const bool is_cheap = entries <= most && entries * blocks <= most * tuning.check_max_blocks;
+  return is_cheap ? Gate::kSelfCheck : Gate::kFailureFlag;
 }
 
 }  // namespace surefoot::kernels::indexing

@@ -79,7 +79,7 @@ struct Walk {
 // Empty if the space has too many axes. `innermost`, if given, goes inside them all.
 std::optional<Walk> walk_of(const IndexedSpace& space, const Axis* innermost = nullptr);
 
-// The cheaper of the two gates that make a write all or nothing.
-Gate gate_for(const IndexLists& lists, const Tuning& tuning);
+// The cheaper of the two gates that make a write all or nothing, for a kernel of `blocks`.
+Gate gate_for(const IndexLists& lists, const Tuning& tuning, int64_t blocks = 1);
 
 }  // namespace surefoot::kernels::indexing

@@ -129,7 +129,7 @@ __device__ __forceinline__ void gated(const KernelCheck& check, const IndexLists
   if (check.gate == Gate::kSelfCheck) {
 #pragma unroll 1
     for (int k = 0; k < lists.count; ++k) {
-      bad |= has_bad<kLoadsInFlight, unsigned>(lists[k], threadIdx.x, lists[k].entries, blockDim.x);
+      bad |= finds_bad<kLoadsInFlight, unsigned>(lists[k], threadIdx.x, blockDim.x);
     }
     bad = __syncthreads_or(bad) != 0;
   }

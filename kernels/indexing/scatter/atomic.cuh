@@ -13,6 +13,13 @@ __device__ __forceinline__ To same_bits(From from) {
   return to;
 }
 
+// Of an offset and not an address, so that it does not depend on where the table was allocated.
+template <int kBits>
+__device__ __forceinline__ uint32_t hashed(uint64_t offset) {
+  constexpr uint32_t kGoldenRatio = 0x9E3779B1;
+  return static_cast<uint32_t>(offset) * kGoldenRatio >> (32 - kBits);
+}
+
 // `red` is spelled out: in a kernel that has a system fence, as one that reports does, ptxas makes
 // atomicAdd return its old value.
 #define SUREFOOT_RED(function, operation, Type, constraint)                                     \

@@ -5,6 +5,9 @@ namespace {
 
 constexpr int kVectorAtomicsCapability = 9;
 
+// Adding a float in shared memory is a loop, which a warp repeats whenever another gets in first.
+constexpr int64_t kMaxBinCopies = 4;
+
 // `space` no longer has the row's axis.
 bool has_quads(const IndexedSpace& space, const Axis& row, Dtype dtype) {
   Alignment table;
@@ -37,6 +40,7 @@ AtomicSinglesPlan plan_singles(const AtomicOperands& operands, const DeviceLimit
     const auto blocks = std::min<int64_t>(ceil_div(items, block_items), 2 * limits.multiprocessors);
     return {operands,
             static_cast<int>(bins),
+            static_cast<int>(std::min(kMaxBinnedBytes / (bins * element_bytes), kMaxBinCopies)),
             kSinglesPerThread,
             {static_cast<unsigned>(blocks), kBinnedThreads}};
   }
@@ -45,7 +49,7 @@ AtomicSinglesPlan plan_singles(const AtomicOperands& operands, const DeviceLimit
       operands.reduction.op == Reduce::kSum && 2 * items <= limits.resident_threads();
   const int thread_items = is_short ? 1 : kSinglesPerThread;
   const auto blocks = ceil_div<int64_t>(items, kAtomicThreads * thread_items);
-  return {operands, 0, thread_items, {static_cast<unsigned>(blocks), kAtomicThreads}};
+  return {operands, 0, 0, thread_items, {static_cast<unsigned>(blocks), kAtomicThreads}};
 }
 
 }  // namespace
@@ -65,7 +69,7 @@ std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Re
   if (reduction.op == Reduce::kSum && limits.major_capability >= kVectorAtomicsCapability &&
       has_quads(space, axis, dtype)) {
     cell = Cell::kQuad;
-  } else if (reduction.op == Reduce::kSum && axis.size >= tuning.atomic_min_spread_elements) {
+  } else if (axis.size >= tuning.atomic_min_spread_elements) {
     cell = Cell::kSpread;
   }
   Spread spread;

@@ -20,18 +20,21 @@ struct AtomicOperands {
   Reduction reduction;  // the table's old value always takes part
 };
 
-// Rows that are one element.
+// Rows that are one element. With no direct side, each is 1.
 struct AtomicSinglesPlan : AtomicOperands {
   int bins;          // if not 0, the table's elements and gaps, of which each block has a copy
+  int copies;        // of the bins, among which a block's warps are dealt
   int thread_items;  // in a turn
   Grid grid;
+
+  int64_t blocks() const { return grid.blocks; }
 };
 
 // The part of a row that a lane takes at a time.
 enum class Cell : uint8_t {
   kElement,
   kQuad,    // one atomic of four floats, from a source that is aligned to four of its own type
-  kSpread,  // for the sum of a row that has no quads
+  kSpread,  // for a long row that has no quads
 };
 
 struct AtomicRowsPlan : AtomicOperands {
@@ -44,7 +47,7 @@ struct AtomicRowsPlan : AtomicOperands {
   Grid grid;
   unsigned column_blocks;  // the grid's second dimension
 
-  int64_t atomics_per_row() const { return row.columns * (cell == Cell::kQuad ? 1 : row.vector); }
+  int64_t blocks() const { return int64_t{grid.blocks} * column_blocks; }
 };
 
 using AtomicPlan = std::variant<AtomicRowsPlan, AtomicSinglesPlan>;

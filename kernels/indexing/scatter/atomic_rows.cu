@@ -63,14 +63,11 @@ __device__ __forceinline__ LocatedRow locate_row(const AtomicRowsPlan& plan, uin
           at.usable[0] ? target : nullptr};
 }
 
-// Returns the first thread to have claimed `target`, which may be this one. The hash is of
-// its offset, so that the probes do not depend on where the table was allocated.
+// Returns the first thread to have claimed `target`, which may be this one.
 __device__ __forceinline__ int claim(const AtomicRowsPlan& plan, const std::byte* target,
                                      BlockRows& rows) {
-  constexpr uint32_t kGoldenRatio = 0x9E3779B1;
-  const auto low_bits = static_cast<uint32_t>(target - plan.table);
 #pragma unroll 1
-  for (uint32_t bucket = low_bits * kGoldenRatio >> (32 - kBucketBits);; ++bucket) {
+  for (uint32_t bucket = hashed<kBucketBits>(target - plan.table);; ++bucket) {
     const int owner = atomicCAS(&rows.buckets[bucket % (1 << kBucketBits)], kNoThread, threadIdx.x);
     if (owner == kNoThread) return threadIdx.x;
     if (rows.targets[owner] == target) return owner;
@@ -110,9 +107,10 @@ __device__ __forceinline__ int elect_rows(const AtomicRowsPlan& plan, LocatedRow
 template <class T, Cell kCell, bool kSums>
 class CellReducer {
   static constexpr int kVector = kCell == Cell::kElement ? 1 : 4;
-  static constexpr int kBatch =
-      std::min<int>(kMaxBatchBytes / (kVector * sizeof(T)), int{kMaxBatch});
   using Acc = Accumulator<T>;
+  // An extreme also loads the target.
+  static constexpr int kCellBytes = kVector * (kSums ? sizeof(T) : 2 * sizeof(Acc));
+  static constexpr int kBatch = std::min(kMaxBatchBytes / kCellBytes, int{kMaxBatch});
   using Elements = Pack<T, kVector>;
   using Total = Pack<Acc, kVector>;
   // Half types wait for their turn as whole words, or the first is unpacked before the next load.
@@ -126,10 +124,13 @@ class CellReducer {
 #pragma unroll 1
     for (uint32_t first = threadIdx.x % kWarpSize; first < cells; first += kBatch * kWarpSize) {
       Loaded own[kBatch];
-      T seen[kBatch];
+      Elements seen[kBatch];
       for_each_cell(first, cells, [&](int i, uint32_t row, uint32_t column) {
         own[i] = load(elected_.links[row], column);
-        if constexpr (!kSums) seen[i] = load_extreme<T>(target_of(row, column));
+        if constexpr (!kSums) {
+          for_each_target(row, column,
+                          [&](int j, std::byte* target) { seen[i][j] = load_extreme<T>(target); });
+        }
       });
       for_each_cell(first, cells, [&](int i, uint32_t row, uint32_t column) {
         Total total;
@@ -140,9 +141,11 @@ class CellReducer {
           next = combine_chain<kBatch>(next, column, total);
         }
         if constexpr (kSums) {
-          add(total, target_of(row, column), column);
+          add(total, row, column);
         } else {
-          atomic_extreme(plan_.reduction.op, target_of(row, column), seen[i], total[0]);
+          for_each_target(row, column, [&](int j, std::byte* target) {
+            atomic_extreme(plan_.reduction.op, target, seen[i][j], total[j]);
+          });
         }
       });
     }
@@ -177,6 +180,16 @@ class CellReducer {
     return address;
   }
 
+  // Calls visit(i, address) for the elements of a cell that is not a quad.
+  template <class Visit>
+  __device__ void for_each_target(uint32_t row, uint32_t column, Visit visit) const {
+    if constexpr (kCell == Cell::kSpread) {
+      for_each_owned(plan_.spread, first_column(plan_) + column, target_of(row, column), visit);
+    } else {
+      visit(0, target_of(row, column));
+    }
+  }
+
   // Combines up to kDepth rows of a chain into `total`, and returns the thread of the row after
   // them. The recursion issues all their loads before it uses one.
   template <int kDepth>
@@ -193,16 +206,13 @@ class CellReducer {
     return link.next;
   }
 
-  __device__ void add(Total values, std::byte* target, uint32_t column) const {
+  __device__ void add(Total values, uint32_t row, uint32_t column) const {
 #pragma unroll
     for (Acc& value : values.values) value = scaled(plan_.reduction, value);
-    if constexpr (kCell == Cell::kSpread) {
-      for_each_owned(plan_.spread, first_column(plan_) + column, target,
-                     [&](int i, std::byte* address) { red_add(address, values[i]); });
-    } else if constexpr (kCell == Cell::kQuad) {
-      red_add(target, values);
+    if constexpr (kCell == Cell::kQuad) {
+      red_add(target_of(row, column), values);
     } else {
-      red_add(target, values[0]);
+      for_each_target(row, column, [&](int i, std::byte* target) { red_add(target, values[i]); });
     }
   }
 
@@ -235,10 +245,14 @@ __global__ __launch_bounds__(kAtomicThreads,
 
 cudaError_t launch(const AtomicRowsPlan& plan, KernelCheck check, cudaStream_t stream) {
   void (*kernel)(AtomicRowsPlan, KernelCheck) = nullptr;
+  const bool sums = plan.reduction.op == Reduce::kSum;
   with_atomic_type(plan.dtype, [&]<class T>(T) {
-    kernel = plan.reduction.op != Reduce::kSum ? scatter_rows<T, Cell::kElement, false>
-             : plan.cell == Cell::kSpread      ? scatter_rows<T, Cell::kSpread, true>
-                                               : scatter_rows<T, Cell::kElement, true>;
+    if (plan.cell == Cell::kSpread) {
+      kernel = sums ? scatter_rows<T, Cell::kSpread, true> : scatter_rows<T, Cell::kSpread, false>;
+    } else {
+      kernel =
+          sums ? scatter_rows<T, Cell::kElement, true> : scatter_rows<T, Cell::kElement, false>;
+    }
     if constexpr (std::is_same_v<Accumulator<T>, float>) {
       if (plan.cell == Cell::kQuad) kernel = scatter_rows<T, Cell::kQuad, true>;
     }

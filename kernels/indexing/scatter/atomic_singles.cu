@@ -1,20 +1,112 @@
+// Rows that are single elements. A lane keeps its own values, so duplicates are merged by shuffles,
+// and only within a warp.
+
+#include "kernels/common/peers.cuh"
 #include "kernels/indexing/launch.h"
 #include "kernels/indexing/scatter/atomic.cuh"
-#include "kernels/indexing/scatter/singles.cuh"
+#include "kernels/indexing/walk.cuh"
 
 namespace surefoot::kernels::indexing {
 namespace {
+
+// A warp's hash table, by which its lanes find those with the same target.
+template <int kThreads>
+class Buckets {
+  static constexpr int kBits = 7;  // each lane clears four
+
+ public:
+  __device__ __forceinline__ Buckets() {
+    __shared__ uint4 words[kThreads];
+    words[threadIdx.x] = {};
+    buckets_ = &words[threadIdx.x / kWarpSize * kWarpSize].x;
+    __syncwarp();
+  }
+
+  // Lanes that have this one's target. Of the targets in a bucket, only the lowest lane's finds
+  // its others, and the rest go alone.
+  __device__ __forceinline__ unsigned sharers(uint64_t target) const {
+    const unsigned peers = lanes_that_share(buckets_[hashed<kBits>(target)]);
+    const bool follows = __shfl_sync(kWholeWarp, target, __ffs(peers) - 1) == target;
+    const unsigned followers = __ballot_sync(kWholeWarp, follows);
+    return follows ? peers & followers : 1U << threadIdx.x % kWarpSize;
+  }
+
+ private:
+  uint32_t* buckets_;
+};
+
+// Leaves in the lowest of `sharers` the combination of their values. Each lane points at the next
+// sharer whose value it lacks, so every step doubles what it holds.
+template <class T>
+__device__ __forceinline__ T merged_over_lanes(Reduce op, T value, unsigned sharers) {
+  int next = __ffs(sharers & ~lanes_below() << 1) - 1;
+#pragma unroll 1
+  while (__any_sync(kWholeWarp, next >= 0)) {
+    const T theirs = __shfl_sync(kWholeWarp, value, next);
+    const int after = __shfl_sync(kWholeWarp, next, next);
+    if (next >= 0) {
+      value = combine(op, value, theirs);
+      next = after;
+    }
+  }
+  return value;
+}
+
+// A lane's items in one turn of its warp, all loaded together.
+template <class T, int kCount = kSinglesPerThread>
+struct Singles {
+  Located<uint32_t, kCount> at;
+  T values[kCount];
+
+  __device__ __forceinline__ Singles(const AtomicSinglesPlan& plan, uint32_t begin, bool& bad) {
+    const uint32_t first = begin + threadIdx.x % kWarpSize;
+    const auto last = static_cast<uint32_t>(plan.walk.items - 1);
+    uint32_t items[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) items[i] = min(first + i * kWarpSize, last);
+    uint32_t offsets[kCount];
+    offsets_of(plan.walk, plan.walk.direct, items, offsets);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (std::is_same_v<T, int32_t>) {
+        values[i] = 1;
+        if (plan.direct == nullptr) continue;
+      }
+      values[i] = *reinterpret_cast<const T*>(plan.direct + offsets[i]);
+    }
+    at = locate(plan.walk, items, bad);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) at.usable[i] &= first + i * kWarpSize <= last;
+  }
+
+  // Calls send(i, total) in one of the lanes that share each target.
+  template <int kThreads, class Send>
+  __device__ __forceinline__ void merge(const Buckets<kThreads>& buckets, Reduce op,
+                                        Send send) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const unsigned sharers = buckets.sharers(at.usable[i] ? at.table[i] : ~uint64_t{threadIdx.x});
+      const auto total = merged_over_lanes<Accumulator<T>>(op, values[i], sharers);
+      if (at.usable[i] && (sharers & lanes_below()) == 0) send(i, total);
+    }
+  }
+};
+
+__device__ __forceinline__ uint32_t warp_in_grid() {
+  return blockIdx.x * (blockDim.x / kWarpSize) + threadIdx.x / kWarpSize;
+}
 
 template <class T, bool kSums, int kCount>
 __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) void scatter_singles(
     const __grid_constant__ AtomicSinglesPlan plan, KernelCheck check) {
   using Acc = Accumulator<T>;
+  const Buckets<kAtomicThreads> buckets;
   gated(check, plan.walk.lists, [&](bool& bad, auto is_open) {
-    const Singles<T, kCount> own(plan, warp_in_grid() * kCount * kWarpSize, plan.walk.items, bad);
+    const Singles<T, kCount> own(plan, warp_in_grid() * kCount * kWarpSize, bad);
     if (!is_open()) return;
     const auto target = [&](int i) { return plan.table + own.at.table[i]; };
     if constexpr (kSums) {
-      own.merge(Reduce::kSum,
+      own.merge(buckets, Reduce::kSum,
                 [&](int i, Acc total) { red_add(target(i), scaled(plan.reduction, total)); });
     } else {
       T seen[kCount];
@@ -22,14 +114,14 @@ __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) voi
       for (int i = 0; i < kCount; ++i) {
         if (own.at.usable[i]) seen[i] = load_extreme<T>(target(i));
       }
-      own.merge(plan.reduction.op, [&](int i, Acc total) {
+      own.merge(buckets, plan.reduction.op, [&](int i, Acc total) {
         atomic_extreme(plan.reduction.op, target(i), seen[i], total);
       });
     }
   });
 }
 
-// A histogram. Each block sums into a copy of the table in shared memory, and adds that once.
+// A histogram. Each block sums into copies of the table in shared memory, and adds them once.
 template <class T>
 __global__ __launch_bounds__(kBinnedThreads, half_occupancy(kBinnedThreads)) void scatter_binned(
     const __grid_constant__ AtomicSinglesPlan plan, KernelCheck check) {
@@ -37,17 +129,21 @@ __global__ __launch_bounds__(kBinnedThreads, half_occupancy(kBinnedThreads)) voi
   using Bin = std::conditional_t<std::is_same_v<T, int64_t>, unsigned long long, Acc>;
   extern __shared__ uint4 bin_words[];
   auto* bins = reinterpret_cast<Bin*>(bin_words);
+  Bin* own_bins = bins + threadIdx.x / kWarpSize % plan.copies * plan.bins;
+  const Buckets<kBinnedThreads> buckets;
   gated(check, plan.walk.lists, [&](bool& bad, auto is_open) {
 #pragma unroll 1
-    for (int bin = threadIdx.x; bin < plan.bins; bin += kBinnedThreads) bins[bin] = 0;
+    for (int bin = threadIdx.x; bin < plan.copies * plan.bins; bin += kBinnedThreads) {
+      bins[bin] = 0;
+    }
     __syncthreads();
     const auto turns = ceil_div<uint32_t>(plan.walk.items, kSinglesPerWarp);
 #pragma unroll 1
     for (uint32_t turn = warp_in_grid(); turn < turns;
          turn += gridDim.x * (kBinnedThreads / kWarpSize)) {
-      const Singles<T> own(plan, turn * kSinglesPerWarp, plan.walk.items, bad);
-      own.merge(Reduce::kSum, [&](int i, Acc total) {
-        atomicAdd(&bins[static_cast<uint32_t>(own.at.table[i]) / sizeof(Bin)],
+      const Singles<T> own(plan, turn * kSinglesPerWarp, bad);
+      own.merge(buckets, Reduce::kSum, [&](int i, Acc total) {
+        atomicAdd(&own_bins[static_cast<uint32_t>(own.at.table[i]) / sizeof(Bin)],
                   static_cast<Bin>(total));
       });
     }
@@ -55,7 +151,10 @@ __global__ __launch_bounds__(kBinnedThreads, half_occupancy(kBinnedThreads)) voi
     if (!is_open()) return;
 #pragma unroll 1
     for (int bin = threadIdx.x; bin < plan.bins; bin += kBinnedThreads) {
-      const auto total = static_cast<Acc>(bins[bin]);  // 0 in a gap of the table
+      Bin sum = 0;  // and so it stays in a gap of the table
+#pragma unroll 1
+      for (int copy = 0; copy < plan.copies; ++copy) sum += bins[copy * plan.bins + bin];
+      const auto total = static_cast<Acc>(sum);
       if (total != 0) red_add(plan.table + bin * sizeof(Bin), scaled(plan.reduction, total));
     }
   });
@@ -70,7 +169,7 @@ cudaError_t launch(const AtomicSinglesPlan& plan, KernelCheck check, cudaStream_
                             ? scatter_singles<T, false, kSinglesPerThread>
                         : plan.thread_items == 1 ? scatter_singles<T, true, 1>
                                                  : scatter_singles<T, true, kSinglesPerThread>;
-    const size_t shared_bytes = plan.bins * sizeof(Accumulator<T>);
+    const size_t shared_bytes = plan.copies * plan.bins * sizeof(Accumulator<T>);
     kernel<<<plan.grid.blocks, plan.grid.threads, shared_bytes, stream>>>(plan, check);
   });
   return cudaGetLastError();

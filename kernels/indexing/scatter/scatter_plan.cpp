@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <span>
-#include <utility>
 
 namespace surefoot::kernels::indexing {
 namespace {
@@ -25,37 +24,82 @@ Pattern identity(Dtype dtype, Reduce op) {
   return dtype == Dtype::kFloat ? one_of(-HUGE_VALF, HUGE_VALF) : one_of(-HUGE_VAL, HUGE_VAL);
 }
 
-std::optional<MovePlan> plan_reset(IndexedSpace space, const Scatter& scatter,
-                                   const Tuning& tuning) {
+void drop_source(IndexedSpace& space) {
   space.direct = nullptr;
   for (Axis& axis : std::span(space.axes, space.rank)) axis.direct = 0;
+}
+
+std::optional<MovePlan> plan_reset(IndexedSpace space, const Scatter& scatter,
+                                   const Tuning& tuning) {
+  drop_source(space);
   return plan_move(space, MoveDirection::kWrite, {}, identity(scatter.dtype, scatter.reduction.op),
                    tuning);
 }
 
-// For short rows of a half type, if the table is no larger than what is added to it. The limits are
-// no thresholds to tune: docs/ops.md promises that every other half-type sum is deterministic.
+// Points `space` at scratch that has a 32-bit word for each `unit_bytes` of its table.
+void retarget(IndexedSpace& space, int64_t unit_bytes) {
+  space.table = nullptr;
+  for (Axis& axis : std::span(space.axes, space.rank)) axis.table = axis.table / unit_bytes * 4;
+  for (int64_t& step : space.steps) step = step / unit_bytes * 4;
+}
+
+// Takes out the row's axis, if its elements lie side by side in the table and no two rows overlap
+// in part. Returns how many there are.
+int64_t take_whole_row(IndexedSpace& space) {
+  IndexedSpace rest = space;
+  const Axis row = take_row(rest);
+  IndexedSpace in_units = rest;
+  const int64_t unit = reduce_to_units(in_units, &Axis::table, in_units.steps);
+  if (row.table != space.element_bytes || unit % (row.size * row.table) != 0) return 1;
+  space = rest;
+  return row.size;
+}
+
+bool needs_counts(const Reduction& reduction) {
+  return reduction.op == Reduce::kMean || !reduction.include_self;
+}
+
+// Empty if the table has more than `spare_elements` beyond those that its rows pay for.
 std::optional<StagedPlan> plan_staged(IndexedSpace space, const Scatter& scatter,
-                                      const DeviceLimits& limits, const Tuning& tuning) {
-  constexpr int64_t kMaxAtomicsPerRow = 11;
-  const int64_t elements = scatter.gapless_elements;
-  int64_t points = 1;
-  for (Axis& axis : std::span(space.axes, space.rank)) {
-    points *= axis.size;
-    axis.table *= 2;
+                                      int64_t spare_elements, const DeviceLimits& limits,
+                                      const Tuning& tuning) {
+  const auto& [dtype, reduction, needs_order, elements] = scatter;
+  if (!is_linear(reduction.op) || accumulator_of(dtype) != Dtype::kFloat) return std::nullopt;
+  if (elements == 0 || elements > kMaxNarrowOffset) return std::nullopt;
+  space.coalesce();
+  IndexedSpace rows = space;
+  const int64_t row_elements = take_whole_row(rows);
+  const std::optional<Walk> walk = walk_of(rows);
+  if (!walk || (elements - spare_elements) / tuning.staged_elements_per_row > walk->items) {
+    return std::nullopt;
   }
-  for (int64_t& step : space.steps) step *= 2;
   const auto blocks = ceil_div<int64_t>(elements, kAtomicThreads * kStagedPerThread);
-  if (elements == 0 || elements > points || blocks > kMaxBlocks) return std::nullopt;
-  const AddStaged add{std::exchange(space.table, nullptr),
-                      elements,
-                      scatter.dtype,
-                      {static_cast<unsigned>(blocks), kAtomicThreads}};
-  const auto atomics = plan_atomic(space, scatter.dtype, scatter.reduction, limits, tuning);
-  if (!atomics) return std::nullopt;
-  const auto* rows = std::get_if<AtomicRowsPlan>(&*atomics);
-  if (rows != nullptr && rows->atomics_per_row() > kMaxAtomicsPerRow) return std::nullopt;
-  return StagedPlan{*atomics, add};
+  StagedPlan plan{.add = {space.table,
+                          static_cast<uint32_t>(elements),
+                          FastDivisor(row_elements),
+                          dtype,
+                          reduction,
+                          {static_cast<unsigned>(blocks), kAtomicThreads}}};
+  retarget(space, size_of(dtype));
+  const auto sums = plan_atomic(space, dtype, {.alpha = reduction.alpha}, limits, tuning);
+  if (!sums) return std::nullopt;
+  plan.sums = *sums;
+  if (!needs_counts(reduction)) return plan;
+
+  retarget(rows, row_elements * size_of(dtype));
+  drop_source(rows);
+  const auto counts = plan_atomic(rows, Dtype::kInt32, {}, limits, tuning);
+  if (!counts || !std::holds_alternative<AtomicSinglesPlan>(*counts)) return std::nullopt;
+  plan.counts = std::get<AtomicSinglesPlan>(*counts);
+  return plan;
+}
+
+// Whether one launch that sorts takes less than the three or four of staging.
+bool sorts_little(const PartitionedPlan& plan, const Tuning& tuning) {
+  int64_t rows = tuning.partition_max_preferred_rows;
+  if (needs_counts(plan.reduction)) rows *= 2;
+  if (plan.group_rows <= kShortRunRows) rows *= 16;  // which take next to no sorting
+  return plan.walk.items <= rows;
 }
 
 }  // namespace
@@ -73,17 +117,10 @@ std::optional<ScatterPlan> plan_scatter(IndexedSpace& space, const Scatter& scat
   }
   const auto partitioned =
       plan_partitioned(space, dtype, reduction, gapless_elements != 0, limits, tuning);
-  // Groups of a few rows take next to no sorting, so many more of them are worth it.
-  const int64_t preferred_rows = tuning.partition_max_preferred_rows;
-  const bool sorts_little =
-      partitioned && partitioned->walk.items <=
-                         preferred_rows * (partitioned->group_rows <= kShortRunRows ? 16 : 1);
-  const bool is_half_sum = accumulator_of(dtype) != dtype && reduction.op == Reduce::kSum;
-  if (!sorts_little && is_half_sum && reduction.include_self && !space.lists[0].ignores) {
-    if (auto slabs = plan_slabs(space, SlabLength::kShort, dtype, reduction)) return slabs;
-    auto staged = needs_order ? std::nullopt : plan_staged(space, scatter, limits, tuning);
-    if (staged) return staged;
-    if (auto slabs = plan_slabs(space, SlabLength::kLong, dtype, reduction)) return slabs;
+  if (!must_sort && !(partitioned && sorts_little(*partitioned, tuning))) {
+    const int64_t spare_elements =
+        partitioned ? tuning.staged_elements_per_partitioning : tuning.staged_elements_per_sort;
+    if (auto staged = plan_staged(space, scatter, spare_elements, limits, tuning)) return staged;
   }
   if (partitioned) return partitioned;
   return plan_sorted_scatter(space, dtype, reduction, tuning);

@@ -1,5 +1,4 @@
-// Chooses how a scatter-reduce runs: with atomics, in partitions, in slabs, staged, or by a
-// device-wide sort.
+// Chooses how a scatter-reduce runs: with atomics, staged, in partitions, or by a device-wide sort.
 #pragma once
 
 #include <variant>
@@ -7,7 +6,6 @@
 #include "kernels/indexing/move_plan.h"
 #include "kernels/indexing/scatter/atomic_plan.h"
 #include "kernels/indexing/scatter/partitioned_plan.h"
-#include "kernels/indexing/scatter/slab_plan.h"
 #include "kernels/indexing/scatter/sorted_plan.h"
 
 namespace surefoot::kernels::indexing {
@@ -26,22 +24,26 @@ struct AtomicScatterPlan {
 
 inline constexpr int kStagedPerThread = 4;
 
-// Adds float sums to a half-type table of the same layout, which rounds each element once.
+// Brings float sums into a table of the same layout, which rounds each element once.
 struct AddStaged {
   std::byte* table;
-  int64_t elements;
+  uint32_t elements;
+  FastDivisor row_elements;  // that share a count
   Dtype dtype;
+  Reduction reduction;
   Grid grid;
-  const float* sums = nullptr;  // scratch
+  const float* sums = nullptr;       // scratch
+  const uint32_t* counts = nullptr;  // scratch, if the plan counts
 };
 
+// For what atomics cannot do in the table itself: a sum of a half type, or a mean.
 struct StagedPlan {
-  AtomicPlan atomics;  // its table is to be add.sums, zeroed
+  AtomicPlan sums;                          // its table is to be add.sums, zeroed
+  std::optional<AtomicSinglesPlan> counts;  // and this one's add.counts
   AddStaged add;
 };
 
-using ScatterPlan =
-    std::variant<AtomicScatterPlan, PartitionedPlan, SlabPlan, StagedPlan, SortedScatterPlan>;
+using ScatterPlan = std::variant<AtomicScatterPlan, StagedPlan, PartitionedPlan, SortedScatterPlan>;
 
 // Rearranges `space`. Empty if no kernel can take it.
 std::optional<ScatterPlan> plan_scatter(IndexedSpace& space, const Scatter& scatter,

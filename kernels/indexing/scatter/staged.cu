@@ -6,30 +6,43 @@ namespace surefoot::kernels::indexing {
 namespace {
 
 // An element that received nothing keeps its bits.
-template <class T>
+template <class T, bool kHasCounts>
 __global__ __launch_bounds__(kAtomicThreads) void add_staged(AddStaged plan, KernelCheck check) {
   T* table = reinterpret_cast<T*>(plan.table);
-  const int64_t first = int64_t{blockIdx.x} * (kAtomicThreads * kStagedPerThread) + threadIdx.x;
+  const uint32_t first = blockIdx.x * (kAtomicThreads * kStagedPerThread) + threadIdx.x;
   T old[kStagedPerThread];
-  float sums[kStagedPerThread] = {};
+  float sums[kStagedPerThread];
+  uint32_t counts[kStagedPerThread];
 #pragma unroll
   for (int i = 0; i < kStagedPerThread; ++i) {
-    const int64_t element = first + i * kAtomicThreads;
-    if (element >= plan.elements) continue;
+    const uint32_t element = min(first + i * kAtomicThreads, plan.elements - 1);
     sums[i] = plan.sums[element];
-    old[i] = table[element];
+    if (kHasCounts) counts[i] = plan.counts[plan.row_elements.divide(element)];
+    if (first + i * kAtomicThreads == element) old[i] = table[element];
   }
   if (is_shut(check)) return;
+  const bool include_self = !kHasCounts || plan.reduction.include_self;
 #pragma unroll
   for (int i = 0; i < kStagedPerThread; ++i) {
-    if (sums[i] != 0) table[first + i * kAtomicThreads] = static_cast<float>(old[i]) + sums[i];
+    const uint32_t element = first + i * kAtomicThreads;
+    if (element >= plan.elements || (kHasCounts ? counts[i] == 0 : sums[i] == 0)) continue;
+    float total = include_self ? static_cast<float>(old[i]) + sums[i] : sums[i];
+    if (kHasCounts && plan.reduction.op == Reduce::kMean) {
+      total = mean<T>(total, counts[i] + include_self);
+    }
+    table[element] = total;
   }
 }
 
 }  // namespace
 
 cudaError_t launch(const AddStaged& plan, KernelCheck check, cudaStream_t stream) {
-  auto* kernel = plan.dtype == Dtype::kHalf ? add_staged<__half> : add_staged<__nv_bfloat16>;
+  const auto for_half = [&]<class T>(T) {
+    return plan.counts != nullptr ? add_staged<T, true> : add_staged<T, false>;
+  };
+  auto* kernel = plan.dtype == Dtype::kFloat  ? add_staged<float, true>
+                 : plan.dtype == Dtype::kHalf ? for_half(__half{})
+                                              : for_half(__nv_bfloat16{});
   kernel<<<plan.grid.blocks, plan.grid.threads, 0, stream>>>(plan, check);
   return cudaGetLastError();
 }

@@ -161,7 +161,7 @@ def test_extremes_of_single_elements(indices, dtype, reduce):
 
 @pytest.mark.parametrize("reduce", ["amax", "amin"])
 @pytest.mark.parametrize("dtype", [torch.float, torch.double, torch.half])
-@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("width", [1, 3, 9])
 def test_extremes_keep_a_nan_of_either_sign(width, dtype, reduce):
     """Every ordered triple of an old value and two new ones, which different blocks send."""
     values = torch.tensor([-torch.inf, -2, -1, 0, 1, 2, torch.inf, torch.nan], dtype=dtype)
@@ -176,7 +176,7 @@ def test_extremes_keep_a_nan_of_either_sign(width, dtype, reduce):
 
 
 @pytest.mark.parametrize("indices", INDICES)
-@pytest.mark.parametrize("width", [1, 7, 44])
+@pytest.mark.parametrize("width", [1, 7, 44, 130])
 @pytest.mark.parametrize(
     ("count", "kernel", "launches"), [(4096, "reduce_partitions", 1), (4097, "add_staged", 3)]
 )
@@ -228,24 +228,22 @@ def test_a_half_sum_along_a_dimension_is_one_launch(groups, rows, dim, bound):
 
 @pytest.mark.parametrize("indices", ["uniform", "skewed", "equal"])
 @pytest.mark.parametrize(
-    ("groups", "rows", "bound", "kernel"),
+    ("groups", "rows", "bound", "gap", "kernel"),
     [
-        (70_000, 1, 2, "sum_slabs"),
-        (45, 100, 1599, "sum_slabs"),
-        (45, 100, 1600, "reduce_partitions"),
-        (5, 1024, 2047, "sum_slabs"),
-        (5, 1024, 2048, "sum_long_slabs"),
-        (5, 1025, 2047, "sum_long_slabs"),
-        (3, 2048, 8191, "sum_long_slabs"),  # one round of a block, and one part
-        (3, 2049, 8192, "sum_long_slabs"),
-        (2, 16384, 32767, "sum_long_slabs"),
-        (2, 16385, 100, "reduce_runs"),
-        (2, 4000, 32768, "reduce_partitions"),
+        (70_000, 1, 2, 0, "add_staged"),
+        (70_000, 1, 2, 1, "reduce_partitions"),
+        (45, 100, 1599, 0, "add_staged"),
+        (45, 100, 1599, 1, "reduce_partitions"),
+        (5, 1025, 2047, 0, "add_staged"),
+        (3, 2049, 8192, 1, "reduce_partitions"),
+        (2, 4000, 300_000, 0, "reduce_partitions"),
+        (2, 16385, 100, 0, "add_staged"),
+        (2, 16385, 100, 1, "reduce_runs"),
     ],
 )
-def test_many_half_sums_along_the_last_dimension(groups, rows, bound, kernel, indices):
-    """The table's rows have a gap of one element."""
-    memory = small_integers(groups, bound + 1, dtype=torch.half)
+def test_many_half_sums_along_the_last_dimension(groups, rows, bound, gap, kernel, indices):
+    """A table with gaps between its rows is not staged."""
+    memory = small_integers(groups, bound + gap, dtype=torch.half)
     source = small_integers(groups, rows, dtype=torch.half)
     index = INDICES[indices](groups * rows, bound).view(groups, rows)
     actual = memory.cuda()
@@ -257,16 +255,16 @@ def test_many_half_sums_along_the_last_dimension(groups, rows, bound, kernel, in
 
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize(("rows", "bound"), [(1000, 2000), (3000, 9000)])
-def test_a_bad_index_in_a_slab_writes_nothing(rows, bound, in_place):
+def test_a_bad_index_in_a_staged_sum_writes_nothing(rows, bound, in_place):
     table, source = (small_integers(5, size, dtype=torch.half) for size in (bound, rows))
     index = torch.randint(bound, (5, rows))
-    index[3, -1] = bound  # the next slab's first element
+    index[3, -1] = bound  # the next row's first element
     actual, arguments = table.cuda(), (1, index.cuda(), source.cuda())
     with counting() as report, pytest.raises(surefoot.BoundsError) as raised:
         (actual.scatter_add_ if in_place else actual.scatter_add)(*arguments)
     assert (raised.value.value, raised.value.position) == (bound, (3, rows - 1))
     assert torch.equal(actual.cpu(), table)
-    assert not active() or any("_slabs" in kernel.name for kernel in report.kernels)
+    assert not active() or any("add_staged" in kernel.name for kernel in report.kernels)
 
     with lazy(), pytest.raises(RuntimeError) as late, surefoot.guard("deferred"):
         (actual.scatter_add_ if in_place else actual.scatter_add)(*arguments)
@@ -274,11 +272,54 @@ def test_a_bad_index_in_a_slab_writes_nothing(rows, bound, in_place):
     assert torch.equal(actual.cpu(), table)
 
 
-@pytest.mark.parametrize(("width", "is_staged"), [(7, True), (9, False), (44, True), (48, False)])
-def test_only_short_half_rows_are_staged(width, is_staged):
-    table, source = (small_integers(rows, width, dtype=torch.half) for rows in (3000, 5000))
-    kernels = check_index_add(table, torch.randint(3000, (5000,)), source)
-    assert not active() or ("add_staged" in kernels[-1]) == is_staged
+@pytest.mark.parametrize(("bound", "kernel"), [(1000, "add_staged"), (1001, "reduce_runs")])
+def test_only_a_table_that_its_rows_pay_for_is_staged(bound, kernel):
+    table, source = (small_integers(rows, 80, dtype=torch.half) for rows in (bound, 9000))
+    with tuned(staged_elements_per_sort=1000 * 80 - 8 * 9000):
+        kernels = check_index_add(table, torch.randint(bound, (9000,)), source)
+    assert not active() or kernel in kernels[-1]
+
+
+@pytest.mark.parametrize("indices", ["uniform", "skewed"])
+@pytest.mark.parametrize("bound", [20, 4000])
+@pytest.mark.parametrize("width", [1, 3, 8])
+@pytest.mark.parametrize(
+    ("reduce", "dtype", "include_self"),
+    [
+        ("mean", torch.float, False),
+        ("mean", torch.float, True),
+        ("mean", torch.bfloat16, False),
+        ("mean", torch.half, True),
+        ("sum", torch.half, False),
+    ],
+)
+def test_staging_counts_for_a_mean_or_to_leave_out_old_values(
+    reduce, dtype, include_self, width, bound, indices
+):
+    table, source = (small_integers(rows, width, dtype=dtype) for rows in (bound, 8200))
+    index = INDICES[indices](8200, bound)[:, None].expand_as(source)
+    arguments = 0, index[:, :1].cuda().expand_as(source), source.cuda(), reduce
+    with served("aten::scatter_reduce_"), shuffled(5), counting() as report:
+        actual = table.cuda().scatter_reduce_(*arguments, include_self=include_self)
+    expected = table.float().scatter_reduce(
+        0, index, source.float(), reduce, include_self=include_self
+    )
+    assert torch.equal(actual.cpu(), expected.to(dtype))
+    assert not active() or "add_staged" in report.kernels[-1].name
+
+
+@pytest.mark.parametrize(("columns", "is_transposed"), [(3, False), (5, True)])
+def test_a_long_mean_into_rows_that_are_not_whole(columns, is_transposed):
+    table, source = small_integers(700, 5), small_integers(8200, columns)
+    index = torch.randint(700, (8200, 1))
+    actual = table.T.contiguous().cuda().T if is_transposed else table.cuda()
+    on_device = index.cuda().expand_as(source), source.T.contiguous().cuda().T
+    with served("aten::scatter_reduce_"), shuffled(5), counting() as report:
+        actual.scatter_reduce_(0, *on_device, "mean")
+    assert torch.equal(
+        actual.cpu(), table.scatter_reduce(0, index.expand_as(source), source, "mean")
+    )
+    assert not active() or "add_staged" in report.kernels[-1].name
 
 
 @pytest.mark.parametrize(
@@ -291,7 +332,7 @@ def test_only_short_half_rows_are_staged(width, is_staged):
         ("sum", torch.half, 1, (3, 5000), 9000),
     ],
 )
-def test_what_takes_no_atomics_is_deterministic_without_the_flag(reduce, dtype, dim, sizes, bound):
+def test_means_and_half_sums_are_deterministic_under_the_flag(reduce, dtype, dim, sizes, bound, deterministic):
     source = (torch.randn(sizes) * 10 ** torch.randint(-3, 4, sizes).float()).to(dtype)
     index = torch.randint(bound, sizes if dim else (sizes[0], 1)) // 8
     shape = (sizes[0], bound) if dim else (bound, sizes[1])
@@ -321,18 +362,33 @@ def test_a_histogram_leaves_the_gaps_of_its_table_alone():
     assert memory[:, ::2].signbit().all()
 
 
-@pytest.mark.parametrize("width", [1, 2048])
-@pytest.mark.parametrize(("count", "launches"), [(4096, 1), (4097, 2)])
-def test_a_write_checks_thousands_of_indices_itself(count, launches, width):
-    table, index = torch.zeros(count, width, dtype=torch.int16).cuda(), torch.randperm(count).cuda()
-    bad = index.clone()
-    bad[-1] = count
-    with pytest.raises(surefoot.BoundsError):
-        table.index_fill_(0, bad, 1)
+@pytest.mark.parametrize("width", [1, 1024])
+@pytest.mark.parametrize(
+    ("count", "offset", "launches"),
+    [(8191, 0, 1), (8192, 0, 1), (8193, 0, 2), (4096, 1, 1), (4097, 1, 2)],
+)
+def test_a_write_checks_thousands_of_indices_itself(count, offset, launches, width):
+    """An aligned index is read in pairs, which leaves an odd one's last entry over."""
+    table, index = torch.zeros(count, width, dtype=torch.int16).cuda(), torch.randperm(count)
+    for position, value in (-1, count), (-2, -count - 1), (0, 2**32), (1, -(2**63)):
+        bad = index.clone()
+        bad[position] = value
+        with pytest.raises(surefoot.BoundsError):
+            table.index_fill_(0, at_offset(bad, offset), 1)
     assert not table.cpu().any()
-    with served("aten::index_fill_"), counting() as report, tuned(move_max_checking_blocks=37):
+    index[::3] -= count
+    index = at_offset(index, offset)
+    with served("aten::index_fill_"), counting() as report, tuned(check_max_blocks=37):
         table.index_fill_(0, index, 1)
     assert table.cpu().all() and report.launches == launches * active()
+
+
+@pytest.mark.parametrize(("width", "has_pass"), [(4, False), (1024, True)])
+def test_a_scatter_of_many_blocks_takes_a_check_pass(width, has_pass):
+    table, source = small_integers(90, width), small_integers(2000, width)
+    with tuned(check_max_blocks=16):
+        kernels = check_index_add(table, torch.randint(90, (2000,)), source)
+    assert not active() or ("check_lists" in kernels[0]) == has_pass
 
 
 @pytest.mark.parametrize("form", ["in place", "out"])

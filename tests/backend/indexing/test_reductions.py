@@ -21,13 +21,14 @@ SUMS = {
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("width", [7, 9, 44, 48])  # through a float copy, and by sorting
+@pytest.mark.parametrize("width", [7, 9, 44, 48])
+@pytest.mark.parametrize("count", [3072, 6144])  # by sorting, and through a float copy
 @pytest.mark.parametrize("op", SUMS)
-def test_half_types_accumulate_in_float(op, width, dtype, enabled):
+def test_half_types_accumulate_in_float(op, count, width, dtype, enabled):
     total = torch.zeros(2, width, dtype=dtype, device="cuda")
     with served(f"aten::{op}"):
-        SUMS[op](total, torch.zeros(3072, dtype=torch.long).cuda(), total.new_ones(3072, width))
-    assert total[0, 0].item() == 3072
+        SUMS[op](total, torch.zeros(count, dtype=torch.long).cuda(), total.new_ones(count, width))
+    assert total[0, 0].item() == count
 
 
 @pytest.mark.parametrize("count", [31, 32, 33, 256, 257, 2048, 2049, 32768, 32769])

@@ -7,6 +7,7 @@
 #include <cub/device/device_radix_sort.cuh>
 
 #include "kernels/common/grid.h"
+#include "kernels/common/peers.cuh"
 #include "kernels/sort/sort.cuh"
 
 namespace surefoot::kernels {
@@ -113,11 +114,13 @@ __device__ __forceinline__ void rank_tile(const SortPairs& pairs, int pass,
   }
 #pragma unroll
   for (int i = 0; i < kSortItems; ++i) {
-    const unsigned peers = __match_any_sync(kWholeWarp, digit(keys[i]));
+    uint32_t& counter = counters[digit(keys[i])];
     __syncwarp();
-    ranks[i] = counters[digit(keys[i])] + __popc(peers & ((1U << lane) - 1));
+    const uint32_t earlier = counter;
+    const unsigned peers = lanes_that_share(counter);
+    ranks[i] = earlier + __popc(peers & ((1U << lane) - 1));
     __syncwarp();
-    if (peers >> lane == 1) counters[digit(keys[i])] = ranks[i] + 1;  // the last of the peers
+    if (peers >> lane == 1) counter = ranks[i] + 1;  // the last of the peers
   }
   __syncthreads();
   scan_digits(pairs, storage);

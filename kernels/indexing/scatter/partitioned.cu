@@ -10,15 +10,12 @@ namespace surefoot::kernels::indexing {
 namespace {
 
 // The loads that a thread has in flight over a long group or run. Where a lane has one element,
-// two blocks share a multiprocessor, and have fewer registers.
+// two blocks may share a multiprocessor, and have fewer registers.
 template <class Form>
 constexpr int kLongBatch = Form::kVector == 1 ? 4 : 8;
 
 // Ranking takes a step for each word, and the network one for each of its stages.
 constexpr int kMaxRankedBits = 8;
-
-// At least what the kernel declares, besides its words.
-constexpr int kStaticSharedBytes = 20 * 1024;
 
 // What one block takes.
 struct Share {
@@ -79,7 +76,7 @@ __device__ __forceinline__ void collect_partition(const PartitionedPlan& plan, c
       list.load(items, raw);
       bool is_unusual = false;
 #pragma unroll
-      for (const int64_t value : raw) is_unusual |= value < 0 || value >= list.bound;
+      for (const uint64_t value : raw) is_unusual |= value >= static_cast<uint64_t>(list.bound);
       if (!is_unusual) {
 #pragma unroll
         for (int i = 0; i < kBatch; ++i) offer(i, raw[i], [&] { return !list.is_ignored(raw[i]); });
@@ -171,12 +168,9 @@ class RunReducer {
         if (lane_ == 0) shared_.long_starts[atomicAdd(&shared_.long_runs, 1)] = begin;
         continue;
       }
-      uint32_t end = begin + 1;
-#pragma unroll 1
-      while (is_in_run(begin, end)) ++end;
       std::byte* target = target_of(begin);
       const auto old = Form::load_old(plan_.reduction, plan_.spread, column_, target);
-      const RunTotal<Form> total = reduce<4>(begin, end);
+      const RunTotal<Form> total = reduce<4>(begin, end_of_short_run(begin));
       Form::store(plan_.spread, column_, target, total.finished(plan_.reduction, old));
     }
   }
@@ -227,6 +221,15 @@ class RunReducer {
   __device__ bool starts_run(uint32_t position) const {
     return words_.data[position] != kPaddingWord &&
            (position == 0 || !is_in_run(position - 1, position));
+  }
+
+  __device__ uint32_t end_of_short_run(uint32_t begin) const {
+    const uint32_t limit = min((begin | ((1U << words_.segment_bits) - 1)) + 1, words_.size);
+    const uint32_t last_word = words_.data[begin] | ((1U << plan_.place_bits) - 1);
+    uint32_t end = begin + 1;
+#pragma unroll 1
+    while (end < limit && words_.data[end] <= last_word) ++end;
+    return end;
   }
 
   __device__ uint32_t end_of_long_run(uint32_t begin) const {
@@ -299,7 +302,7 @@ __global__ __launch_bounds__(
   extern __shared__ uint32_t word_data[];
   __shared__ typename RunReducer<Form>::Shared shared;
   __shared__ uint32_t appended;
-  static_assert(sizeof(shared) + sizeof(appended) <= kStaticSharedBytes);
+  static_assert(sizeof(shared) + sizeof(appended) <= partition_static_bytes(Form::kVector));
   if (threadIdx.x == 0) appended = shared.long_runs = 0;
   __syncthreads();
 
@@ -310,10 +313,10 @@ __global__ __launch_bounds__(
     const Share share = share_of_block(plan);
     if (plan.takes_whole_groups()) {
       collect_groups(plan, share, word_data, bad);
-    } else if (plan.group_rows > kPartitionThreads) {
+    } else if (plan.group_rows > 2 * kPartitionThreads) {
       collect_partition<kLongBatch<Form>>(plan, share, word_data, appended, bad);
     } else {
-      collect_partition<1>(plan, share, word_data, appended, bad);
+      collect_partition<2>(plan, share, word_data, appended, bad);
     }
     if ((__syncthreads_or(bad) != 0 && checks_by_collecting) || !is_open()) return;
 
@@ -338,7 +341,7 @@ cudaError_t launch(const PartitionedPlan& plan, KernelCheck check, cudaStream_t 
   void (*kernel)(PartitionedPlan, KernelCheck) = nullptr;
   with_run_form(plan, [&]<class Form>(Form) { kernel = reduce_partitions<Form>; });
   const int word_bytes = static_cast<int>(plan.block_words() * sizeof(uint32_t));
-  if (kStaticSharedBytes + word_bytes > kDefaultBlockSharedBytes) {
+  if (partition_static_bytes(plan.row.vector) + word_bytes > kDefaultBlockSharedBytes) {
     // The same value for every launch, so that threads cannot undo each other's.
     const cudaError_t error = cudaFuncSetAttribute(
         kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMaxGroupRows * sizeof(uint32_t));

@@ -16,6 +16,14 @@ int move_groups_out(IndexedSpace& space) {
   return moved;
 }
 
+// Only where a lane has one element do the registers allow two, and from compute capability 10.0
+// not even there. What one block may have of shared memory is about what a multiprocessor has.
+int blocks_per_multiprocessor(const PartitionedPlan& plan, const DeviceLimits& limits) {
+  if (plan.row.vector != 1 || limits.major_capability >= 10) return 1;
+  const int bytes = partition_static_bytes(1) + (int{sizeof(uint32_t)} << plan.place_bits);
+  return 2 * bytes <= limits.block_shared_bytes ? 2 : 1;
+}
+
 }  // namespace
 
 std::optional<PartitionedPlan> plan_partitioned(IndexedSpace space, Dtype dtype,
@@ -25,7 +33,14 @@ std::optional<PartitionedPlan> plan_partitioned(IndexedSpace space, Dtype dtype,
   const Axis axis = take_row(space);
   PartitionedPlan plan{
       .source = space.direct, .table = space.table, .dtype = dtype, .reduction = reduction};
-  plan.row = cut_row(axis, widest_vector(space, axis), dtype, reduction.op, plan.spread);
+  // While there is a thread for each element, a run of short rows ends sooner without vectors.
+  int64_t points = axis.size;
+  for (const Axis& each : std::span(space.axes, space.rank)) points *= each.size;
+  const bool has_spare_threads = axis.size <= kMaxPartitionLanes &&
+                                 points <= int64_t{limits.multiprocessors} * kPartitionThreads;
+  plan.row = has_spare_threads
+                 ? Row(axis, 1)
+                 : cut_row(axis, widest_vector(space, axis), dtype, reduction.op, plan.spread);
   plan.row.lanes_log2 = std::min(plan.row.lanes_log2, log2_floor(kMaxPartitionLanes));
   plan.tiles = FastDivisor(ceil_div<int64_t>(plan.row.columns, plan.row.lanes()));
 
@@ -53,10 +68,11 @@ std::optional<PartitionedPlan> plan_partitioned(IndexedSpace space, Dtype dtype,
                           walk.index[0][0] == 1 && walk.table[0] == 0 && walk.steps[0] == 1;
 
   // Each partition reads the group's indices again, so there are only enough for one wave of
-  // blocks. An odd count spreads strided keys evenly.
-  const int64_t wave = limits.multiprocessors * (plan.row.vector == 1 ? 2 : 1);
+  // blocks, and no two of a tile on one multiprocessor. An odd count spreads strided keys evenly.
+  const int64_t wave = limits.multiprocessors * blocks_per_multiprocessor(plan, limits);
   const int64_t most = std::max<int64_t>(wave / (groups * plan.tiles.value()), 1);
-  const int64_t wanted = std::min({ceil_div(rows, tuning.partition_block_rows), most, keys});
+  const int64_t wanted = std::min(
+      {ceil_div(rows, tuning.partition_block_rows), most, keys, int64_t{limits.multiprocessors}});
   const int64_t fewest = ceil_div<int64_t>(keys, kPaddingWord >> plan.place_bits);
   if (fewest > most) return std::nullopt;
   const int64_t partitions = std::max((wanted - 1) | 1, fewest);

@@ -24,6 +24,11 @@ inline constexpr int kPartitionThreads = kStrands * kMaxPartitionLanes;
 // With their words and the strands' totals, a block fits the 64 KB of the smallest GPU.
 inline constexpr int kMaxGroupRows = 1 << 13;
 
+// At least what the kernel declares, besides its words, if a lane takes `vector` elements.
+constexpr int partition_static_bytes(int vector) {
+  return kPartitionThreads * (std::max(4 * vector, 8) + 4) + 1024;
+}
+
 // A word is a row's key among its partition's, above its place in its group. Padding sorts last.
 inline constexpr uint32_t kPaddingWord = UINT32_MAX;
 

@@ -25,6 +25,7 @@ IndexedSpace space_of(const Rows& rows) {
   space.lists.count = 1;
   space.lists.lists[0].bound = rows.table_rows;
   space.lists.lists[0].entries = rows.count;
+  space.lists.lists[0].strides[0] = 1;
   space.steps[0] = row_bytes;
   space.add({rows.count, row_bytes, 0, {1}});
   space.add({rows.width, rows.element_bytes, rows.element_bytes, {}});
@@ -127,6 +128,12 @@ TEST(Gate, SmallIndexSetsNeedNoCheckPass) {
             Gate::kFailureFlag);
 }
 
+TEST(Gate, BoundsWhatAllTheBlocksRead) {
+  const IndexLists lists = space_of({.count = Tuning().check_max_entries_per_block / 2}).lists;
+  EXPECT_EQ(gate_for(lists, {}, 2 * Tuning().check_max_blocks), Gate::kSelfCheck);
+  EXPECT_EQ(gate_for(lists, {}, 2 * Tuning().check_max_blocks + 1), Gate::kFailureFlag);
+}
+
 TEST(AtomicPlan, UsesVectorAtomicsOnlyWhereTheyExistAndAlign) {
   EXPECT_EQ(atomic_of({}).cell, Cell::kQuad);
   EXPECT_EQ(atomic_of({}, {.major_capability = 8}).cell, Cell::kSpread);
@@ -188,6 +195,17 @@ TEST(PartitionedPlan, FillsAboutOneWave) {
   }
 }
 
+TEST(PartitionedPlan, CountsOnTwoBlocksOnlyIfSharedMemoryHoldsThem) {
+  const auto blocks_on_a_t4 = [](int64_t count) {
+    const DeviceLimits t4{40, 1024, 7, 64 * 1024};
+    return planned(plan_partitioned(space_of({.count = count}), Dtype::kFloat, {Reduce::kProduct},
+                                    /*has_groups=*/true, t4, {}))
+        .grid.blocks;
+  };
+  EXPECT_GT(blocks_on_a_t4(4096), 40U);
+  EXPECT_LE(blocks_on_a_t4(4097), 40U);
+}
+
 TEST(AtomicPlan, MergesAWholeWarpOfRowsInALargeCall) {
   EXPECT_EQ(atomic_of({.count = 1 << 19}).rows_per_warp, kWarpSize);
   EXPECT_LT(atomic_of({.count = 100}).rows_per_warp, kWarpSize);
@@ -206,14 +224,15 @@ TEST(ScatterPlan, TakesAtomicsUnlessTheOrderMattersOrThereAreNone) {
   EXPECT_TRUE(takes<SortedScatterPlan>({.count = 20000}, {Dtype::kFloat, {}, true}));
 }
 
-TEST(ScatterPlan, StagesOnlyASmallGaplessTableWithShortRows) {
-  const Rows rows{.count = 20000, .width = 8, .element_bytes = 2};
+TEST(ScatterPlan, StagesOnlyAGaplessTableThatCostsLessThanASort) {
+  const Rows rows{.count = 20000, .width = 48, .element_bytes = 2};
   const auto half_sum = [](int64_t elements) { return Scatter{Dtype::kHalf, {}, false, elements}; };
-  EXPECT_TRUE(takes<StagedPlan>(rows, half_sum(160000)));
-  EXPECT_TRUE(takes<SortedScatterPlan>(rows, half_sum(160001)));
+  const int64_t most =
+      Tuning().staged_elements_per_sort + Tuning().staged_elements_per_row * rows.count;
+  EXPECT_TRUE(takes<StagedPlan>(rows, half_sum(most)));
+  EXPECT_TRUE(takes<SortedScatterPlan>(rows, half_sum(most + rows.width)));
   EXPECT_TRUE(takes<SortedScatterPlan>(rows, half_sum(0)));
-  EXPECT_TRUE(
-      takes<SortedScatterPlan>({.count = 20000, .width = 48, .element_bytes = 2}, half_sum(8000)));
+  EXPECT_TRUE(takes<SortedScatterPlan>(rows, {Dtype::kHalf, {}, true, most}));
 }
 
 TEST(SortedScatterPlan, KeysAreRowNumbers) {

@@ -16,7 +16,7 @@ BagForward plan_bag_forward(const Bags& bags, const Tuning& tuning) {
   const int piece_bits = log2_floor(std::max<int64_t>(pieces, 1));
   const int member_bits = std::min(piece_bits, log2_floor(kEmbeddingThreads) - row.lanes_log2);
   // Fewer parts than these save less than the second launch costs.
-  const int part_bits = piece_bits - member_bits < 3
+  const int part_bits = piece_bits - member_bits < 2
                             ? 0
                             : std::min(piece_bits - member_bits, log2_floor(kMaxBagParts));
   const auto blocks = ceil_div<int64_t>(offsets * row.lanes() << member_bits, kEmbeddingThreads);

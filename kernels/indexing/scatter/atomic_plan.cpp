@@ -23,8 +23,11 @@ bool has_quads(const IndexedSpace& space, const Axis& row, Dtype dtype) {
 int rows_per_warp_for(int64_t row_tiles, int64_t tile, const DeviceLimits& limits,
                       const Tuning& tuning) {
   const int64_t resident_warps = limits.resident_threads() / kWarpSize;
-  const auto fewest =
+  auto fewest =
       std::min<int64_t>(ceil_div<int64_t>(tuning.atomic_min_turns * kWarpSize, tile), kWarpSize);
+  // With fewer than two blocks to a multiprocessor, a warp's own time decides.
+  const int64_t blocks = row_tiles / (fewest * (kAtomicThreads / kWarpSize));
+  if (blocks < 2 * int64_t{limits.multiprocessors}) fewest = ceil_div<int64_t>(fewest, 2);
   return static_cast<int>(std::clamp<int64_t>(row_tiles / resident_warps, fewest, kWarpSize));
 }
 
@@ -65,11 +68,13 @@ std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Re
   const AtomicOperands operands{*walk, space.direct, space.table, dtype, reduction};
   if (!has_row && walk->is_narrow()) return plan_singles(operands, limits, tuning);
 
+  // The extreme of a half type waits for each compare-and-swap, so a lane takes only one.
+  const bool can_spread = reduction.op == Reduce::kSum || size_of(dtype) >= 4;
   Cell cell = Cell::kElement;
   if (reduction.op == Reduce::kSum && limits.major_capability >= kVectorAtomicsCapability &&
       has_quads(space, axis, dtype)) {
     cell = Cell::kQuad;
-  } else if (axis.size >= tuning.atomic_min_spread_elements) {
+  } else if (can_spread && axis.size >= tuning.atomic_min_spread_elements) {
     cell = Cell::kSpread;
   }
   Spread spread;

@@ -247,8 +247,9 @@ cudaError_t launch(const AtomicRowsPlan& plan, KernelCheck check, cudaStream_t s
   void (*kernel)(AtomicRowsPlan, KernelCheck) = nullptr;
   const bool sums = plan.reduction.op == Reduce::kSum;
   with_atomic_type(plan.dtype, [&]<class T>(T) {
+    constexpr Cell kExtremes = kIsHalfType<T> ? Cell::kElement : Cell::kSpread;
     if (plan.cell == Cell::kSpread) {
-      kernel = sums ? scatter_rows<T, Cell::kSpread, true> : scatter_rows<T, Cell::kSpread, false>;
+      kernel = sums ? scatter_rows<T, Cell::kSpread, true> : scatter_rows<T, kExtremes, false>;
     } else {
       kernel =
           sums ? scatter_rows<T, Cell::kElement, true> : scatter_rows<T, Cell::kElement, false>;

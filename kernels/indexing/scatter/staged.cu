@@ -8,29 +8,29 @@ namespace {
 // An element that received nothing keeps its bits.
 template <class T, bool kHasCounts>
 __global__ __launch_bounds__(kAtomicThreads) void add_staged(AddStaged plan, KernelCheck check) {
-  T* table = reinterpret_cast<T*>(plan.table);
   const uint32_t first = blockIdx.x * (kAtomicThreads * kStagedPerThread) + threadIdx.x;
+  T* table = reinterpret_cast<T*>(plan.table) + first;
   T old[kStagedPerThread];
-  float sums[kStagedPerThread];
-  uint32_t counts[kStagedPerThread];
+  float sums[kStagedPerThread] = {};
+  uint32_t counts[kStagedPerThread] = {};
 #pragma unroll
   for (int i = 0; i < kStagedPerThread; ++i) {
-    const uint32_t element = min(first + i * kAtomicThreads, plan.elements - 1);
-    sums[i] = plan.sums[element];
+    const uint32_t element = first + i * kAtomicThreads;
+    if (element >= plan.elements) continue;
+    sums[i] = (plan.sums + first)[i * kAtomicThreads];
+    old[i] = table[i * kAtomicThreads];
     if (kHasCounts) counts[i] = plan.counts[plan.row_elements.divide(element)];
-    if (first + i * kAtomicThreads == element) old[i] = table[element];
   }
   if (is_shut(check)) return;
   const bool include_self = !kHasCounts || plan.reduction.include_self;
 #pragma unroll
   for (int i = 0; i < kStagedPerThread; ++i) {
-    const uint32_t element = first + i * kAtomicThreads;
-    if (element >= plan.elements || (kHasCounts ? counts[i] == 0 : sums[i] == 0)) continue;
+    if (kHasCounts ? counts[i] == 0 : sums[i] == 0) continue;
     float total = include_self ? static_cast<float>(old[i]) + sums[i] : sums[i];
     if (kHasCounts && plan.reduction.op == Reduce::kMean) {
       total = mean<T>(total, counts[i] + include_self);
     }
-    table[element] = total;
+    table[i * kAtomicThreads] = total;
   }
 }
 

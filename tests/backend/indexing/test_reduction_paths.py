@@ -332,7 +332,9 @@ def test_a_long_mean_into_rows_that_are_not_whole(columns, is_transposed):
         ("sum", torch.half, 1, (3, 5000), 9000),
     ],
 )
-def test_means_and_half_sums_are_deterministic_under_the_flag(reduce, dtype, dim, sizes, bound, deterministic):
+def test_means_and_half_sums_are_deterministic_under_the_flag(
+    reduce, dtype, dim, sizes, bound, deterministic
+):
     source = (torch.randn(sizes) * 10 ** torch.randint(-3, 4, sizes).float()).to(dtype)
     index = torch.randint(bound, sizes if dim else (sizes[0], 1)) // 8
     shape = (sizes[0], bound) if dim else (bound, sizes[1])

@@ -137,15 +137,21 @@ def test_atomic_sums(width, dtype, indices):
 
 
 @pytest.mark.skipif(not active(), reason="counts the simulator's atomics")
-@pytest.mark.parametrize(("width", "merged"), [(8, 128), (2, 128), (1, 32)])
-def test_a_hot_row_sends_one_atomic_for_many_entries(width, merged):
-    """A block merges rows, and a warp single elements. A row is within one sector."""
-    table, source = torch.zeros(900, width).cuda(), torch.ones(4096, width).cuda()
-    index = torch.zeros(4096, dtype=torch.long).cuda()
+@pytest.mark.parametrize(
+    ("count", "width", "merged"),
+    [(65536, 8, 128), (65536, 2, 128), (4096, 8, 64), (4096, 2, 64), (4096, 1, 32)],
+)
+def test_a_hot_row_sends_one_atomic_for_many_entries(count, width, merged):
+    """A block merges rows, and a warp single elements. A row is within one sector.
+
+    A call that would leave the device idle has half the rows to a block.
+    """
+    table, source = torch.zeros(900, width).cuda(), torch.ones(count, width).cuda()
+    index = torch.zeros(count, dtype=torch.long).cuda()
     with served("aten::index_add_"), counting() as report:
         table.index_add_(0, index, source)
-    assert report.store_sectors == 4096 // merged
-    assert table[0].eq(4096).all()
+    assert report.store_sectors == count // merged
+    assert table[0].eq(count).all()
 
 
 @pytest.mark.parametrize("reduce", ["amax", "amin"])
@@ -231,7 +237,7 @@ def test_a_half_sum_along_a_dimension_is_one_launch(groups, rows, dim, bound):
     ("groups", "rows", "bound", "gap", "kernel"),
     [
         (70_000, 1, 2, 0, "add_staged"),
-        (70_000, 1, 2, 1, "reduce_partitions"),
+        (70_000, 1, 2, 1, "reduce_runs"),
         (45, 100, 1599, 0, "add_staged"),
         (45, 100, 1599, 1, "reduce_partitions"),
         (5, 1025, 2047, 0, "add_staged"),
@@ -308,8 +314,10 @@ def test_staging_counts_for_a_mean_or_to_leave_out_old_values(
     assert not active() or "add_staged" in report.kernels[-1].name
 
 
-@pytest.mark.parametrize(("columns", "is_transposed"), [(3, False), (5, True)])
-def test_a_long_mean_into_rows_that_are_not_whole(columns, is_transposed):
+@pytest.mark.parametrize(
+    ("columns", "is_transposed", "kernel"), [(3, False, "reduce_runs"), (5, True, "add_staged")]
+)
+def test_a_long_mean_into_rows_that_are_not_whole(columns, is_transposed, kernel):
     table, source = small_integers(700, 5), small_integers(8200, columns)
     index = torch.randint(700, (8200, 1))
     actual = table.T.contiguous().cuda().T if is_transposed else table.cuda()
@@ -319,7 +327,7 @@ def test_a_long_mean_into_rows_that_are_not_whole(columns, is_transposed):
     assert torch.equal(
         actual.cpu(), table.scatter_reduce(0, index.expand_as(source), source, "mean")
     )
-    assert not active() or "add_staged" in report.kernels[-1].name
+    assert not active() or kernel in report.kernels[-1].name
 
 
 @pytest.mark.parametrize(

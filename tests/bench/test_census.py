@@ -106,7 +106,7 @@ def test_the_library_says_what_is_served():
 
 
 CALLS = {
-    "rows": (lambda x, ids, rows: x.index_add_(0, ids, rows), (4096, 64), [16384], (16384, 64)),
+    "rows": (lambda x, ids, rows: x.index_add_(0, ids, rows), (4096, 64), [32768], (32768, 64)),
     "pool": (lambda x: F.avg_pool2d(x.permute(0, 3, 1, 2), 2), (2, 128, 64, 64)),
     "loss": (F.cross_entropy, (2, 19, 256, 64), [2, 256, 64]),
     "fixed_grid": (lambda x: F.interpolate(x, (32, 64), mode="bilinear"), (8, 32, 16, 32)),

@@ -310,7 +310,7 @@ def test_a_32_bit_index_counts_from_the_end_of_a_longer_vector(long_vector, enab
         assert vector[torch.tensor([-1, -9, -10], dtype=torch.int32).cuda()].tolist() == [6, 5, 4]
 
 
-@pytest.mark.parametrize("count", [2, 5000])  # checked by the write itself, and by a check pass
+@pytest.mark.parametrize("count", [2, 9000])  # checked by the write itself, and by a check pass
 def test_a_bound_past_32_bits_is_exact(count, long_vector, enabled):
     vector, _ = long_vector(torch.uint8)
     index = torch.tensor([SIZE - 1] * (count - 1) + [SIZE]).cuda()

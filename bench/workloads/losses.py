@@ -78,6 +78,4 @@ def loss_smoothed_step(s: Shape) -> Problem:
 def loss_per_token(s: Shape) -> Problem:
     """Evaluation."""
     inputs = tokens(s, 64, 50257, float16)
-    return Problem(
-        lambda x, y: F.cross_entropy(x, y, reduction="none"), inputs, bytes_of(*inputs)
-    )
+    return Problem(lambda x, y: F.cross_entropy(x, y, reduction="none"), inputs, bytes_of(*inputs))

@@ -5,7 +5,7 @@ import torch
 
 import surefoot
 from late_faults import resident_bytes
-from support import served
+from support import determinism, served
 from tuning import tuned
 
 
@@ -38,7 +38,7 @@ def run_out_of_scratch(last_index):
     total = torch.cuda.get_device_properties(0).total_memory
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**24) / total)
     try:
-        with pytest.raises(torch.OutOfMemoryError):
+        with determinism(True), pytest.raises(torch.OutOfMemoryError):
             torch.index_add(x, 0, index, source, out=out)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)

@@ -23,7 +23,7 @@ def test_each_card_has_its_own_mean_and_its_own_losers(tmp_path):
         record.append_to(tmp_path / "records")
     _, means, _, behind = cards(runs_in(read_records(tmp_path / "records")))
     assert "| calls | T4 | H100 |" in means and "| everyday | 0.25 | 2.00 |" in means
-    assert behind.endswith("| T4 | `call` 0.25 | None |\n| H100 | None | None |")
+    assert behind.endswith("| T4 | `call` 0.25 |\n| H100 | None |")
 
 
 @simulated

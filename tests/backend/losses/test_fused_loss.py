@@ -9,6 +9,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._dynamo import compiled_autograd
 from torch.autograd import forward_ad, grad
 from torch.autograd.graph import saved_tensors_hooks
 from torch.testing._internal.two_tensor import TwoTensor
@@ -18,7 +19,7 @@ from torch.utils.checkpoint import checkpoint
 
 import surefoot
 from late_faults import capture, enabled, fault
-from support import served
+from support import needs_torch, served
 from surefoot_simulator import lazy
 
 ROWS, CLASSES = 12, 4099
@@ -443,3 +444,15 @@ def test_a_name_in_surefoot_stock_gives_stocks_decomposition(name, monkeypatch):
     logits, labels = batch(torch.Tensor.cuda)
     with surefoot.guard():
         assert "NllLoss" in F.cross_entropy(logits, labels).grad_fn.name()
+
+
+@needs_torch(2, 6)
+def test_compiled_autograd_follows_the_fused_node():
+    def program(put):
+        logits, labels = batch(put)
+        loss = F.cross_entropy(logits, labels, label_smoothing=0.1)
+        with compiled_autograd._enable(torch.compile(backend="eager")):
+            loss.backward()
+        return logits.grad
+
+    assert_right(program, FUSED[:1])

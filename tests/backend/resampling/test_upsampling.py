@@ -58,6 +58,17 @@ def test_values_and_strides_are_stocks(mode, rank, factors, layout):
     torch.testing.assert_close(ours, resize(), rtol=0, atol=tolerance, check_stride=True)
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_an_antialiased_gradient_has_stocks_strides(mode, layout):
+    grad = at_offset(IMAGE_LAYOUTS[layout](torch.randn(2, 16, 5, 4)), 0)
+    op = getattr(aten, f"_upsample_{mode}2d_aa_backward")
+    backward = partial(op, grad, [5, 4], [2, 16, 9, 7], False)
+    with surefoot.guard(), served(op_of(mode, 2, antialias=True) + "_backward"):
+        ours = backward()
+    torch.testing.assert_close(ours, backward(), check_stride=True)
+
+
 @pytest.mark.parametrize("factors", [(1.1, 1.1, 1.1), (1.3, 1.1, 0.6), (0.3, 2.5, 1.1)], ids=str)
 @pytest.mark.parametrize(
     ("mode", "rank", "antialias"),

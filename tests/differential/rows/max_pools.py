@@ -33,7 +33,9 @@ def adaptive_with_ties(draw, rank):
 
 def gradient(draw, rank, forward, x, *arguments):
     """A third have indices that no pool would give. Those are added in the gradient's own type."""
-    indices = forward(x.double().contiguous(), *arguments)[1]
+    # The CPU's 3-D pool refuses an unbatched tensor whose strides could be channels-last.
+    packed = x.to(torch.float64, memory_format=torch.contiguous_format, copy=True)
+    indices = forward(packed, *arguments)[1]
     bound = math.prod(x.shape[-rank:])
     if draw.chance(0.3):
         indices = draw.index_values(indices.shape, bound)

@@ -81,7 +81,8 @@ def add_row(name, op, out, arguments, reference):
         partial(reference, name) if name in NEAREST else None,
         moves_only=op in NEAREST,
         slack=16 if name in NEAREST else 8 * LONGEST_BLENDED_SIDE,
-        strides_as_on="cuda" if name.endswith("aa") else "cpu",  # which lacks the half types
+        # The CPU cannot antialias half types. Those strides are in backend/resampling/.
+        strides_as_on=None if name.endswith("aa") else "cpu",
         share=0.3,
     )
 

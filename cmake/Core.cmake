@@ -17,7 +17,7 @@ target_compile_options(surefoot_core PRIVATE -fno-plt) # saves a jump in each ca
 target_compile_definitions(surefoot_core PRIVATE
   "SUREFOOT_BUILD_INFO=\"version ${PROJECT_VERSION} for torch ${TORCH_VERSION}\"")
 surefoot_compile_by_folder(surefoot_core)
-if(SUREFOOT_KERNELS) # one of many cores, so the total time counts for more than parallel units
+if(NOT SUREFOOT_BUILD_TESTS) # built once, so the total time counts for more than a rebuild's
   list(FILTER core_sources EXCLUDE REGEX "/registration/[^/]*$")
   set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP backend)
 endif()

@@ -39,7 +39,7 @@ AtomicSinglesPlan plan_singles(const AtomicOperands& operands, const DeviceLimit
   if (operands.reduction.op == Reduce::kSum && bins <= kMaxBinnedBytes / element_bytes &&
       items >= bins * tuning.atomic_min_items_per_bin) {
     // A block takes at least as many items as it has bins to add.
-    const int64_t block_items = std::max<int64_t>(kBinnedThreads * kSinglesPerThread, bins);
+    const int64_t block_items = std::max<int64_t>(kBinnedTurnItems, bins);
     const auto blocks = std::min<int64_t>(ceil_div(items, block_items), 2 * limits.multiprocessors);
     return {operands,
             static_cast<int>(bins),
@@ -56,6 +56,34 @@ AtomicSinglesPlan plan_singles(const AtomicOperands& operands, const DeviceLimit
 }
 
 }  // namespace
+
+std::optional<AtomicSinglesPlan> plan_owned_bins(IndexedSpace space, int64_t table_elements,
+                                                 Dtype dtype, const Reduction& reduction,
+                                                 const DeviceLimits& limits, const Tuning& tuning) {
+  const bool is_half = dtype == Dtype::kHalf || dtype == Dtype::kBFloat16;
+  if (!is_half || reduction.op != Reduce::kSum || reduction.needs_counts()) return std::nullopt;
+  space.sort_axes();
+  int64_t slices = 1;
+  for (int d = 0; d < space.rank; ++d) {  // the outer axes, for as long as they tile the table
+    if (space.axes[d].table * space.axes[d].size * slices != table_elements * size_of(dtype)) break;
+    slices *= space.axes[d].size;
+  }
+  space.coalesce();
+  const std::optional<Walk> walk = walk_of(space);
+  if (table_elements == 0 || !walk || !walk->is_narrow()) return std::nullopt;
+  const int64_t bins = table_elements / slices;
+  const int64_t items = walk->items / slices;
+  const int64_t fitting = kMaxBinnedBytes / int{sizeof(float)} / bins;
+  const bool leaves_device_idle = items > kBinnedTurnItems && 2 * slices < limits.multiprocessors;
+  const bool is_sparse = bins > items * tuning.staged_elements_per_row;
+  const bool needs_merging = items >= bins * tuning.atomic_min_items_per_bin;
+  if (fitting == 0 || leaves_device_idle || is_sparse || needs_merging) return std::nullopt;
+  const int64_t share = ceil_div<int64_t>(slices, limits.multiprocessors);
+  const auto taken = std::clamp<int64_t>(std::min(kBinnedTurnItems / items, share), 1, fitting);
+  const AtomicOperands operands{*walk, space.direct, space.table, dtype, reduction};
+  const Grid grid{static_cast<unsigned>(ceil_div(slices, taken)), kBinnedThreads};
+  return {{operands, static_cast<int>(taken * bins), 1, kSinglesPerThread, grid, taken * items}};
+}
 
 std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Reduction& reduction,
                                       const DeviceLimits& limits, const Tuning& tuning) {

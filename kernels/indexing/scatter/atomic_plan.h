@@ -10,6 +10,7 @@ namespace surefoot::kernels::indexing {
 
 inline constexpr int kAtomicThreads = 128;
 inline constexpr int kBinnedThreads = 512;
+inline constexpr int kBinnedTurnItems = kBinnedThreads * kSinglesPerThread;
 inline constexpr int kMaxBinnedBytes = 32 * 1024;
 
 struct AtomicOperands {
@@ -26,6 +27,9 @@ struct AtomicSinglesPlan : AtomicOperands {
   int copies;        // of the bins, among which a block's warps are dealt
   int thread_items;  // in a turn
   Grid grid;
+  // If not 0, a block takes this many items, and they alone can reach its `bins` of the table. That
+  // has the direct side's type, and no gaps.
+  int64_t block_items = 0;
 
   int64_t blocks() const { return grid.blocks; }
 };
@@ -51,6 +55,12 @@ struct AtomicRowsPlan : AtomicOperands {
 };
 
 using AtomicPlan = std::variant<AtomicRowsPlan, AtomicSinglesPlan>;
+
+// A sum of a half type in which each block has a slice of the table to itself, as it can along a
+// last dimension. Empty unless the slices fit shared memory, and their items pay for them.
+std::optional<AtomicSinglesPlan> plan_owned_bins(IndexedSpace space, int64_t table_elements,
+                                                 Dtype dtype, const Reduction& reduction,
+                                                 const DeviceLimits& limits, const Tuning& tuning);
 
 // Rearranges `space`. Empty if it has too many axes.
 std::optional<AtomicPlan> plan_atomic(IndexedSpace& space, Dtype dtype, const Reduction& reduction,

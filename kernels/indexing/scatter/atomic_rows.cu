@@ -45,10 +45,6 @@ struct LocatedRow {
   std::byte* target;  // null if the row is not usable
 };
 
-__device__ __forceinline__ uint64_t first_row_of_warp(const AtomicRowsPlan& plan) {
-  return (uint64_t{blockIdx.x} * kWarps + threadIdx.x / kWarpSize) * plan.rows_per_warp;
-}
-
 __device__ __forceinline__ int64_t first_column(const AtomicRowsPlan& plan) {
   return blockIdx.y * plan.tile.value();
 }
@@ -229,7 +225,8 @@ __global__ __launch_bounds__(kAtomicThreads,
   __shared__ BlockRows rows;
   gated(check, plan.walk.lists, [&](bool& bad, auto is_open) {
     const int lane = threadIdx.x % kWarpSize;
-    const uint64_t item = first_row_of_warp(plan) + lane;
+    const uint64_t warp = uint64_t{blockIdx.x} * kWarps + threadIdx.x / kWarpSize;
+    const uint64_t item = warp * plan.rows_per_warp + lane;
     LocatedRow own{};
     if (lane < plan.rows_per_warp && item < static_cast<uint64_t>(plan.walk.items)) {
       own = plan.narrow ? locate_row<uint32_t>(plan, item, bad)

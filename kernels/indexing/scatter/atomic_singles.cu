@@ -58,9 +58,10 @@ struct Singles {
   Located<uint32_t, kCount> at;
   T values[kCount];
 
-  __device__ __forceinline__ Singles(const AtomicSinglesPlan& plan, uint32_t begin, bool& bad) {
+  __device__ __forceinline__ Singles(const AtomicSinglesPlan& plan, uint32_t begin, uint32_t end,
+                                     bool& bad) {
     const uint32_t first = begin + threadIdx.x % kWarpSize;
-    const auto last = static_cast<uint32_t>(plan.walk.items - 1);
+    const uint32_t last = end - 1;
     uint32_t items[kCount];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) items[i] = min(first + i * kWarpSize, last);
@@ -102,7 +103,7 @@ __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) voi
   using Acc = Accumulator<T>;
   const Buckets<kAtomicThreads> buckets;
   gated(check, plan.walk.lists, [&](bool& bad, auto is_open) {
-    const Singles<T, kCount> own(plan, warp_in_grid() * kCount * kWarpSize, bad);
+    const Singles<T, kCount> own(plan, warp_in_grid() * kCount * kWarpSize, plan.walk.items, bad);
     if (!is_open()) return;
     const auto target = [&](int i) { return plan.table + own.at.table[i]; };
     if constexpr (kSums) {
@@ -121,27 +122,31 @@ __global__ __launch_bounds__(kAtomicThreads, half_occupancy(kAtomicThreads)) voi
   });
 }
 
+template <class Bin>
+__device__ __forceinline__ Bin* zeroed_bins(const AtomicSinglesPlan& plan) {
+  extern __shared__ uint4 bin_words[];
+  auto* bins = reinterpret_cast<Bin*>(bin_words);
+#pragma unroll 1
+  for (int bin = threadIdx.x; bin < plan.copies * plan.bins; bin += kBinnedThreads) bins[bin] = 0;
+  __syncthreads();
+  return bins;
+}
+
 // A histogram. Each block sums into copies of the table in shared memory, and adds them once.
 template <class T>
 __global__ __launch_bounds__(kBinnedThreads, half_occupancy(kBinnedThreads)) void scatter_binned(
     const __grid_constant__ AtomicSinglesPlan plan, KernelCheck check) {
   using Acc = Accumulator<T>;
   using Bin = std::conditional_t<std::is_same_v<T, int64_t>, unsigned long long, Acc>;
-  extern __shared__ uint4 bin_words[];
-  auto* bins = reinterpret_cast<Bin*>(bin_words);
+  Bin* bins = zeroed_bins<Bin>(plan);
   Bin* own_bins = bins + threadIdx.x / kWarpSize % plan.copies * plan.bins;
   const Buckets<kBinnedThreads> buckets;
   gated(check, plan.walk.lists, [&](bool& bad, auto is_open) {
-#pragma unroll 1
-    for (int bin = threadIdx.x; bin < plan.copies * plan.bins; bin += kBinnedThreads) {
-      bins[bin] = 0;
-    }
-    __syncthreads();
     const auto turns = ceil_div<uint32_t>(plan.walk.items, kSinglesPerWarp);
 #pragma unroll 1
     for (uint32_t turn = warp_in_grid(); turn < turns;
          turn += gridDim.x * (kBinnedThreads / kWarpSize)) {
-      const Singles<T> own(plan, turn * kSinglesPerWarp, bad);
+      const Singles<T> own(plan, turn * kSinglesPerWarp, plan.walk.items, bad);
       own.merge(buckets, Reduce::kSum, [&](int i, Acc total) {
         atomicAdd(&own_bins[static_cast<uint32_t>(own.at.table[i]) / sizeof(Bin)],
                   static_cast<Bin>(total));
@@ -160,15 +165,58 @@ __global__ __launch_bounds__(kBinnedThreads, half_occupancy(kBinnedThreads)) voi
   });
 }
 
+// Each block sums its own slice of the table in shared memory, so a half type is rounded once. An
+// element that received nothing keeps its bits.
+template <class T>
+__global__ __launch_bounds__(kBinnedThreads, half_occupancy(kBinnedThreads)) void scatter_owned(
+    const __grid_constant__ AtomicSinglesPlan plan, KernelCheck check) {
+  float* bins = zeroed_bins<float>(plan);
+  const uint32_t first_bin = blockIdx.x * plan.bins;
+  const uint32_t first = blockIdx.x * plan.block_items;
+  const uint32_t end = min(first + plan.block_items, plan.walk.items);
+  const uint32_t warp_offset = threadIdx.x / kWarpSize * kSinglesPerWarp;
+  gated(check, plan.walk.lists, [&](bool& bad, auto is_open) {
+#pragma unroll 1
+    for (uint32_t begin = first + warp_offset; begin < end; begin += kBinnedTurnItems) {
+      const Singles<T> own(plan, begin, end, bad);
+#pragma unroll
+      for (int i = 0; i < kSinglesPerThread; ++i) {
+        const uint32_t bin = static_cast<uint32_t>(own.at.table[i]) / sizeof(T) - first_bin;
+        if (own.at.usable[i]) atomicAdd(&bins[bin], static_cast<float>(own.values[i]));
+      }
+    }
+    __syncthreads();
+    if (!is_open()) return;
+#pragma unroll 1
+    for (int bin = threadIdx.x; bin < plan.bins; bin += kBinnedTurnItems) {
+      T* table = reinterpret_cast<T*>(plan.table) + first_bin + bin;
+      float sums[kSinglesPerThread];
+      T old[kSinglesPerThread];
+#pragma unroll
+      for (int i = 0; i < kSinglesPerThread; ++i) {
+        sums[i] = bin + i * kBinnedThreads < plan.bins ? bins[bin + i * kBinnedThreads] : 0;
+        if (sums[i] != 0) old[i] = table[i * kBinnedThreads];
+      }
+#pragma unroll
+      for (int i = 0; i < kSinglesPerThread; ++i) {
+        if (sums[i] == 0) continue;
+        table[i * kBinnedThreads] = static_cast<float>(old[i]) + scaled(plan.reduction, sums[i]);
+      }
+    }
+  });
+}
+
 }  // namespace
 
 cudaError_t launch(const AtomicSinglesPlan& plan, KernelCheck check, cudaStream_t stream) {
   with_atomic_type(plan.dtype, [&]<class T>(T) {
-    const auto kernel = plan.bins != 0 ? scatter_binned<T>
-                        : plan.reduction.op != Reduce::kSum
-                            ? scatter_singles<T, false, kSinglesPerThread>
-                        : plan.thread_items == 1 ? scatter_singles<T, true, 1>
-                                                 : scatter_singles<T, true, kSinglesPerThread>;
+    auto kernel = plan.bins != 0                      ? scatter_binned<T>
+                  : plan.reduction.op != Reduce::kSum ? scatter_singles<T, false, kSinglesPerThread>
+                  : plan.thread_items == 1            ? scatter_singles<T, true, 1>
+                                                      : scatter_singles<T, true, kSinglesPerThread>;
+    if constexpr (kIsHalfType<T>) {
+      if (plan.block_items != 0) kernel = scatter_owned<T>;
+    }
     const size_t shared_bytes = plan.copies * plan.bins * sizeof(Accumulator<T>);
     kernel<<<plan.grid.blocks, plan.grid.threads, shared_bytes, stream>>>(plan, check);
   });

@@ -17,6 +17,8 @@ struct Reduction {
   bool include_self = true;  // whether the table's old value takes part
   double alpha = 1;          // scales a sum of floating values
   int64_t integer_alpha = 1;
+
+  bool needs_counts() const { return op == Reduce::kMean || !include_self; }
 };
 
 constexpr bool is_linear(Reduce op) { return op == Reduce::kSum || op == Reduce::kMean; }

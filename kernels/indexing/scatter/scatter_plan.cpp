@@ -55,10 +55,6 @@ int64_t take_whole_row(IndexedSpace& space) {
   return row.size;
 }
 
-bool needs_counts(const Reduction& reduction) {
-  return reduction.op == Reduce::kMean || !reduction.include_self;
-}
-
 // Empty if the table has more than `spare_elements` beyond those that its rows pay for.
 std::optional<StagedPlan> plan_staged(IndexedSpace space, const Scatter& scatter,
                                       int64_t spare_elements, const DeviceLimits& limits,
@@ -84,7 +80,7 @@ std::optional<StagedPlan> plan_staged(IndexedSpace space, const Scatter& scatter
   const auto sums = plan_atomic(space, dtype, {.alpha = reduction.alpha}, limits, tuning);
   if (!sums) return std::nullopt;
   plan.sums = *sums;
-  if (!needs_counts(reduction)) return plan;
+  if (!reduction.needs_counts()) return plan;
 
   retarget(rows, row_elements * size_of(dtype));
   drop_source(rows);
@@ -92,14 +88,6 @@ std::optional<StagedPlan> plan_staged(IndexedSpace space, const Scatter& scatter
   if (!counts || !std::holds_alternative<AtomicSinglesPlan>(*counts)) return std::nullopt;
   plan.counts = std::get<AtomicSinglesPlan>(*counts);
   return plan;
-}
-
-// Whether one launch that sorts takes less than the three or four of staging.
-bool sorts_little(const PartitionedPlan& plan, const Tuning& tuning) {
-  int64_t rows = tuning.partition_max_preferred_rows;
-  if (needs_counts(plan.reduction)) rows *= 2;
-  if (plan.group_rows <= kShortRunRows) rows *= 16;  // which take next to no sorting
-  return plan.walk.items <= rows;
 }
 
 }  // namespace
@@ -117,7 +105,11 @@ std::optional<ScatterPlan> plan_scatter(IndexedSpace& space, const Scatter& scat
   }
   const auto partitioned =
       plan_partitioned(space, dtype, reduction, gapless_elements != 0, limits, tuning);
-  if (!must_sort && !(partitioned && sorts_little(*partitioned, tuning))) {
+  // Up to here, one launch that sorts takes less than the three or four of staging.
+  const int64_t few_rows = tuning.partition_max_preferred_rows * (reduction.needs_counts() ? 2 : 1);
+  if (!must_sort && !(partitioned && partitioned->walk.items <= few_rows)) {
+    const auto owned = plan_owned_bins(space, gapless_elements, dtype, reduction, limits, tuning);
+    if (owned) return AtomicScatterPlan{std::nullopt, *owned};
     const int64_t spare_elements =
         partitioned ? tuning.staged_elements_per_partitioning : tuning.staged_elements_per_sort;
     if (auto staged = plan_staged(space, scatter, spare_elements, limits, tuning)) return staged;

@@ -236,11 +236,17 @@ def test_a_half_sum_along_a_dimension_is_one_launch(groups, rows, dim, bound):
 @pytest.mark.parametrize(
     ("groups", "rows", "bound", "gap", "kernel"),
     [
-        (70_000, 1, 2, 0, "add_staged"),
+        (70_001, 1, 2, 0, "scatter_owned"),
         (70_000, 1, 2, 1, "reduce_runs"),
-        (45, 100, 1599, 0, "add_staged"),
+        (45, 100, 800, 0, "scatter_owned"),
+        (45, 100, 801, 0, "add_staged"),
+        (45, 127, 2, 0, "scatter_owned"),
+        (45, 128, 2, 0, "add_staged"),
         (45, 100, 1599, 1, "reduce_partitions"),
-        (5, 1025, 2047, 0, "add_staged"),
+        (5, 1025, 8192, 0, "scatter_owned"),
+        (5, 1025, 8193, 0, "add_staged"),
+        (133, 2049, 1000, 0, "scatter_owned"),
+        (3, 2049, 1000, 0, "add_staged"),
         (3, 2049, 8192, 1, "reduce_partitions"),
         (2, 4000, 300_000, 0, "reduce_partitions"),
         (2, 16385, 100, 0, "add_staged"),
@@ -259,9 +265,27 @@ def test_many_half_sums_along_the_last_dimension(groups, rows, bound, gap, kerne
     assert not active() or kernel in report.kernels[-1].name
 
 
+@pytest.mark.parametrize("dim", [2, 3])
+def test_a_block_owns_slices_under_an_expanded_index(dim):
+    """As in the gradient of attention with relative positions. Half of a row gets nothing."""
+    table = small_integers(14, 5, 70, 70, dtype=torch.half)
+    table.narrow(dim, 35, 35).view(torch.short).fill_(-3)  # a NaN that float would change
+    source = small_integers(*table.shape, dtype=torch.half)
+    index = torch.randint(35, (70, 70))
+    actual = table.cuda()
+    with served("aten::scatter_add_"), shuffled(5), counting() as report:
+        actual.scatter_add_(dim, index.cuda().expand(source.shape), source.cuda())
+    table.narrow(dim, 0, 35).scatter_add_(dim, index.expand(source.shape), source)
+    assert torch.equal(actual.cpu().view(torch.short), table.view(torch.short))
+    assert not active() or "scatter_owned" in report.kernels[-1].name
+
+
 @pytest.mark.parametrize("in_place", [False, True])
-@pytest.mark.parametrize(("rows", "bound"), [(1000, 2000), (3000, 9000)])
-def test_a_bad_index_in_a_staged_sum_writes_nothing(rows, bound, in_place):
+@pytest.mark.parametrize(
+    ("rows", "bound", "kernel"),
+    [(1000, 2000, "scatter_owned"), (2000, 2000, "scatter_owned"), (3000, 9000, "add_staged")],
+)
+def test_a_bad_index_in_a_staged_sum_writes_nothing(rows, bound, kernel, in_place):
     table, source = (small_integers(5, size, dtype=torch.half) for size in (bound, rows))
     index = torch.randint(bound, (5, rows))
     index[3, -1] = bound  # the next row's first element
@@ -270,7 +294,7 @@ def test_a_bad_index_in_a_staged_sum_writes_nothing(rows, bound, in_place):
         (actual.scatter_add_ if in_place else actual.scatter_add)(*arguments)
     assert (raised.value.value, raised.value.position) == (bound, (3, rows - 1))
     assert torch.equal(actual.cpu(), table)
-    assert not active() or any("add_staged" in kernel.name for kernel in report.kernels)
+    assert not active() or any(kernel in each.name for each in report.kernels)
 
     with lazy(), pytest.raises(RuntimeError) as late, surefoot.guard("deferred"):
         (actual.scatter_add_ if in_place else actual.scatter_add)(*arguments)

@@ -38,7 +38,8 @@ __global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(3))
     Values sums[kSharedRows] = {};
     Index end = 0;
 #pragma unroll
-    for (int r = 0; r < kSharedRows && r < count; ++r) {
+    for (int r = 0; r < kSharedRows; ++r) {
+      if (r >= count) continue;  // with a second way out, nvcc leaves it rolled from 10.0 on
       rows[r] = height.readers(row + r);
       end = rows[r].end;
     }
@@ -78,7 +79,7 @@ __global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(3))
 }
 
 template <class T>
-__global__ void __launch_bounds__(kTeamThreads, half_occupancy(kTeamThreads))
+__global__ void __launch_bounds__(kTeamThreads, resident_blocks(4, 2))
     add_stray_gradients(const __grid_constant__ StrayPlan plan, KernelCheck check) {
   if (is_shut(check)) return;
   const Strip<T, PlaneVector::kSingle> strip(plan);

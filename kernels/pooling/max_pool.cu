@@ -58,7 +58,8 @@ struct Maxima {
 };
 
 template <class Own, bool kHasIndices, int kSharedRows>
-__global__ void __launch_bounds__(kTeamThreads, Own::min_blocks(kSharedRows > 1 ? 2 : 3))
+__global__ void __launch_bounds__(kTeamThreads,
+                                  kSharedRows > 1 ? resident_blocks(2, 1) : Own::min_blocks(3))
     max_pool(const __grid_constant__ MaxPoolPlan plan) {
   using Index = Own::Index;
   using Best = Maxima<Own>;

@@ -29,9 +29,10 @@ namespace {
 using at::Tensor;
 using kernels::copies::Edge;
 
-// Clones are everywhere, and most are stock's to make. Those pay for no Call.
-Tensor clone_if_rearranged(c10::DispatchKeySet keys, const Tensor& self,
-                           std::optional<at::MemoryFormat> memory_format) {
+// Clones are everywhere, and most are stock's to make. Those pay for no Call, and for one
+// frame: stock's copy runs so deep that the processor mispredicts each return above it.
+C10_ALWAYS_INLINE Tensor clone_if_rearranged(c10::DispatchKeySet keys, const Tensor& self,
+                                             std::optional<at::MemoryFormat> memory_format) {
   const c10::DispatchKeySet below = keys & kBelowSurefoot;
   if (is_on() && below.highestPriorityTypeId() == c10::DispatchKey::CUDA &&
       backend::is_rearranged(self, memory_format) && backend::is_copyable(self)) {

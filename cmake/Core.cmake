@@ -17,10 +17,6 @@ target_compile_options(surefoot_core PRIVATE -fno-plt) # saves a jump in each ca
 target_compile_definitions(surefoot_core PRIVATE
   "SUREFOOT_BUILD_INFO=\"version ${PROJECT_VERSION} for torch ${TORCH_VERSION}\"")
 surefoot_compile_by_folder(surefoot_core)
-if(NOT SUREFOOT_BUILD_TESTS) # built once, so the total time counts for more than a rebuild's
-  list(FILTER core_sources EXCLUDE REGEX "/registration/[^/]*$")
-  set_source_files_properties(${core_sources} PROPERTIES UNITY_GROUP backend)
-endif()
 
 file(GLOB loader_sources CONFIGURE_DEPENDS loader/*.cpp)
 add_library(surefoot MODULE ${loader_sources})

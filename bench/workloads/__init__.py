@@ -17,12 +17,12 @@ from bench.workloads import (
     vision,
 )
 
+# In order of worth, for a run that is cut off.
 _FAMILIES = [
-    *(module.workload for module in (indexing, stacking, pooling, segments)),
-    *(module.workload for module in (resampling, max_pools, losses)),
-    *(module.everyday for module in (language, recommendation, graphs, vision, small)),
-    copies.workload,
+    *(module.workload for module in (losses, resampling, max_pools, copies)),
     copies.rolls_and_pads,
+    *(module.workload for module in (indexing, stacking, pooling, segments)),
+    *(module.everyday for module in (language, recommendation, graphs, vision, small)),
     small.workload,
     sizes.workload,
 ]

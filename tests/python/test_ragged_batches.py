@@ -57,7 +57,9 @@ def scene_loader(collate, workers=2, order=(6100, 6207, 7218, 7351), arange=torc
 
 def failure_of(loader, kind=RuntimeError):
     with pytest.raises(kind) as caught:
-        list(loader)
+        list(batches := iter(loader))
+    if hasattr(batches, "_workers"):  # left to the garbage collector, each takes 5 seconds to stop
+        batches._shutdown_workers()
     return str(caught.value)
 
 

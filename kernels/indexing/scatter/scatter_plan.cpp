@@ -107,7 +107,7 @@ std::optional<ScatterPlan> plan_scatter(IndexedSpace& space, const Scatter& scat
       plan_partitioned(space, dtype, reduction, gapless_elements != 0, limits, tuning);
   // Up to here, one launch that sorts takes less than the three or four of staging.
   const int64_t few_rows = tuning.partition_max_preferred_rows * (reduction.needs_counts() ? 2 : 1);
-  if (!must_sort && !(partitioned && partitioned->walk.items <= few_rows)) {
+  if (!must_sort && (!partitioned || partitioned->walk.items > few_rows)) {
     const auto owned = plan_owned_bins(space, gapless_elements, dtype, reduction, limits, tuning);
     if (owned) return AtomicScatterPlan{std::nullopt, *owned};
     const int64_t spare_elements =

@@ -60,7 +60,7 @@ AtomicSinglesPlan plan_singles(const AtomicOperands& operands, const DeviceLimit
 std::optional<AtomicSinglesPlan> plan_owned_bins(IndexedSpace space, int64_t table_elements,
                                                  Dtype dtype, const Reduction& reduction,
                                                  const DeviceLimits& limits, const Tuning& tuning) {
-  const bool is_half = dtype == Dtype::kHalf || dtype == Dtype::kBFloat16;
+  const bool is_half = accumulator_of(dtype) != dtype;
   if (!is_half || reduction.op != Reduce::kSum || reduction.needs_counts()) return std::nullopt;
   space.sort_axes();
   int64_t slices = 1;

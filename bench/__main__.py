@@ -15,6 +15,7 @@ from bench.cliffs import cliff_jobs
 from bench.faults import fault_jobs
 from bench.host import host_jobs
 from bench.loaders import loader_jobs
+from bench.marks import mark_jobs
 from bench.measure import measure
 from bench.published import POINTS, Point
 from bench.records import Figures, Record, read_records
@@ -116,6 +117,7 @@ def jobs(options: argparse.Namespace) -> Iterator[Job]:
         yield from cliff_jobs()
         yield from fault_jobs()
     yield from host_jobs()
+    yield from mark_jobs()
     yield from loader_jobs()
 
 

@@ -36,6 +36,15 @@ _BATCHES: dict[str, tuple[int, str, Callable[[], Any]]] = {
     "pixel_labels": (8, "int64 [8, 512, 512]", lambda: uniform(19, 8, 512, 512)),
     "most_copied": (64, "int64 [64, 2048]", lambda: uniform(50000, 64, 2048)),
 }
+# The hooks also read the samples that go to a collate function of the user's.
+_SAMPLES: dict[str, Callable[[], Any]] = {
+    "images": lambda: (data(3, 32, 32), 7),
+    "tokens": lambda: {name: uniform(50000, 512) for name in ("input_ids", "mask", "labels")},
+    "detections": lambda: (data(3, 32, 32), {"boxes": data(9, 4), "labels": uniform(80, 9)}),
+    "long_lists": lambda: {"tokens": [7] * 30_000},
+    "pixel_labels": lambda: uniform(19, 512, 512),
+    "most_copied": lambda: uniform(50000, 2048),
+}
 
 
 def _seconds(loader: DataLoader[Any]) -> float:
@@ -50,7 +59,7 @@ def time_loader(name: str, record: Record) -> None:
     torch.manual_seed(0)
     size, record.inputs, make = _BATCHES[name]
     record.method, batch = "timed on the host", make()
-    samples: Any = range(size * BATCHES_IN_A_TURN)
+    samples: Any = [_SAMPLES[name]()] * (size * BATCHES_IN_A_TURN)
     loader = DataLoader(samples, size, collate_fn=lambda _: batch)
     stock, added = [], []
     for _ in range(TURNS):

@@ -1,5 +1,7 @@
 """A tour of Surefoot: its kernels at work, then six failures without it and with it."""
 
+import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -63,16 +65,22 @@ def empty_replica() -> object:
     return f"an output of shape {list(output.shape)}"
 
 
-def sparse_clouds() -> object:
-    """Two point clouds, in one batch at an odd address, are to be normalized apart."""
-    cloud = (torch.arange(138) >= 37).long().cuda()
-    points = torch.randn(1 + 138 * 3).cuda()[1:].view(138, 3).add_(cloud[:, None] * 5)
-    if sys.argv[1:]:  # stock has no op that tells the clouds apart
-        normed = F.instance_norm(points.T[None].cpu())[0].T
-    else:
-        normed = surefoot.segment_instance_norm(points, cloud, 2)
-    first, second = (round(part.mean().item(), 2) + 0.0 for part in normed.split([37, 101]))
-    return f"the clouds' means are {first:.2f} and {second:.2f}"
+def two_clouds() -> tuple[torch.Tensor, list[int]]:
+    return torch.ones(43 + 101, 3).cuda(), [43, 101]
+
+
+def misaligned_kernel() -> object:
+    """An extension pools two point clouds, and the second starts at an odd address."""
+    from careless_extension import SumOfClouds
+
+    sums = SumOfClouds.apply(*two_clouds())
+    return sums.tolist()
+
+
+def segment_op() -> object:
+    features, sizes = two_clouds()
+    clouds = (torch.arange(len(features)) >= sizes[0]).long().cuda()
+    return f"surefoot.segment_sum gives {surefoot.segment_sum(features, clouds, 2).tolist()}"
 
 
 def compiled_lookup() -> object:
@@ -81,7 +89,7 @@ def compiled_lookup() -> object:
     return torch.compile(lambda tokens: F.embedding(tokens, table) * 2)(tokens).sum().item()
 
 
-FAILURES = [device_mix, bad_index, ragged_batch, empty_replica, sparse_clouds, compiled_lookup]
+FAILURES = [device_mix, bad_index, ragged_batch, empty_replica, misaligned_kernel, compiled_lookup]
 
 
 def attempt(failure: Callable[[], object], whole_message: bool) -> str:
@@ -105,6 +113,12 @@ def show(label: str, text: str) -> None:
     print(f"  {label:10}{textwrap.indent(text.strip(), ' ' * 12).lstrip()}", flush=True)
 
 
+def apart(number: int, mode: str) -> subprocess.CompletedProcess[str]:
+    """Runs a failure in a process of its own, which may not survive it."""
+    command, variables = [sys.executable, __file__, str(number)], os.environ | {"SUREFOOT": mode}
+    return subprocess.run(command, env=variables, capture_output=True, text=True)
+
+
 def main() -> None:
     if sys.argv[1:]:
         print(attempt(FAILURES[int(sys.argv[1])], whole_message=False))
@@ -112,11 +126,14 @@ def main() -> None:
     kernels_at_an_odd_address()
     for number, failure in enumerate(FAILURES):
         print(f"\n{number + 1}. {failure.__doc__}")
-        # In a process of its own, as stock may not survive it.
-        stock = subprocess.run(
-            [sys.executable, __file__, str(number)], capture_output=True, text=True
-        )
-        show("stock", stock.stdout)
+        show("stock", apart(number, "off").stdout)
+        if failure is misaligned_kernel:  # Surefoot cannot save the context from that one
+            report = re.search(
+                r"^Surefoot.*\n(  .*\n)*", apart(number, "strict").stderr, re.MULTILINE
+            )
+            show("Surefoot", report[0] if report else "made no report")
+            show("instead", attempt(segment_op, whole_message=True))
+            continue
         surefoot.enable()
         show("Surefoot", attempt(failure, whole_message=True))
         surefoot.disable()

@@ -73,10 +73,14 @@ TORCH_LIBRARY(surefoot, m) {
   m.def("_attach(str[] library_folders, str standard_library, str[] careless_files) -> ()",
         &attach);
   m.def(
-      "_raise(str message, bool is_bounds_error, bool is_late, bool is_index_error_in_stock, str "
-      "op, "
-      "Scalar value, int size, int dim, int[] position) -> ()");
-  m.def("_copy_integers(Tensor[] tensors, int room_bytes) -> Tensor?[]", &backend::copy_integers);
+      "_make_error(str message, bool is_bounds_error, bool is_late, bool is_index_error_in_stock, "
+      "str op, Scalar value, int size, int dim, int[] position, int[] shape, int fingerprint) -> "
+      "()");
+  m.def("_raise() -> ()");
+  m.def("_copy_labels(Tensor[] tensors, int room_bytes) -> Tensor?[]", &backend::copy_labels);
+  m.def("_digest_labels(Tensor[] tensors, int most_entries, int room_entries) -> int[]",
+        &backend::digest_labels);
+  m.def("_innermost_module(int[] addresses) -> (str, str)");
   m.def("_running_module() -> (str, str)");
   m.def("_on_capture() -> ()");
   m.def("_on_pass(int number) -> ()");

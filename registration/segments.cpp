@@ -65,6 +65,16 @@ Tensor any_segment_mean(const Tensor& x, const Tensor& segment_ids, c10::SymInt 
                       std::move(num_segments));
 }
 
+Tensor any_segment_sum(const Tensor& x, const Tensor& segment_ids, c10::SymInt num_segments) {
+  return first_result("surefoot::_segment_sum", "surefoot::segment_sum", x, segment_ids,
+                      std::move(num_segments));
+}
+
+Tensor any_segment_max(const Tensor& x, const Tensor& segment_ids, c10::SymInt num_segments) {
+  return first_result("surefoot::_segment_max", "surefoot::segment_max", x, segment_ids,
+                      std::move(num_segments));
+}
+
 Tensor any_sparse_avg_pool(const Tensor& x, const Tensor& in_rows, const Tensor& out_rows,
                            c10::SymInt num_out) {
   return first_result("surefoot::_sparse_avg_pool", "surefoot::sparse_avg_pool", x, in_rows,
@@ -93,6 +103,10 @@ void define_pair(torch::Library& library, const std::string& name, const std::st
 void bind_segment_ops(torch::Library& library) {
   library.impl("_segment_mean", TORCH_FN(backend::segment_mean));
   library.impl("_segment_mean_backward", TORCH_FN(backend::segment_mean_backward));
+  library.impl("_segment_sum", TORCH_FN(backend::segment_sum));
+  library.impl("_segment_sum_backward", TORCH_FN(backend::segment_sum_backward));
+  library.impl("_segment_max", TORCH_FN(backend::segment_max));
+  library.impl("_segment_max_backward", TORCH_FN(backend::segment_max_backward));
   library.impl("_sparse_avg_pool", TORCH_FN(backend::sparse_avg_pool));
   library.impl("_sparse_avg_pool_backward", TORCH_FN(backend::sparse_avg_pool_backward));
   library.impl("_segment_instance_norm", TORCH_FN(backend::segment_instance_norm));
@@ -103,8 +117,12 @@ void bind_segment_ops(torch::Library& library) {
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(surefoot, m) {
-  define_pair(m, "segment_mean", "(Tensor x, Tensor segment_ids, SymInt num_segments)",
-              "(Tensor result, Tensor starts)", TORCH_FN(any_segment_mean));
+  const std::string by_segment = "(Tensor x, Tensor segment_ids, SymInt num_segments)";
+  define_pair(m, "segment_mean", by_segment, "(Tensor result, Tensor starts)",
+              TORCH_FN(any_segment_mean));
+  define_pair(m, "segment_sum", by_segment, "Tensor", TORCH_FN(any_segment_sum));
+  define_pair(m, "segment_max", by_segment, "(Tensor result, Tensor winners)",
+              TORCH_FN(any_segment_max));
   define_pair(m, "sparse_avg_pool", "(Tensor x, Tensor in_rows, Tensor out_rows, SymInt num_out)",
               "(Tensor result, Tensor starts)", TORCH_FN(any_sparse_avg_pool));
   define_pair(m, "segment_instance_norm",
@@ -113,6 +131,8 @@ TORCH_LIBRARY_FRAGMENT(surefoot, m) {
               "(Tensor result, Tensor mean, Tensor rstd)", TORCH_FN(any_segment_instance_norm));
 
   m.def("_segment_mean_backward(Tensor grad, Tensor segment_ids, Tensor starts) -> Tensor");
+  m.def("_segment_sum_backward(Tensor grad, Tensor segment_ids) -> Tensor");
+  m.def("_segment_max_backward(Tensor grad, Tensor segment_ids, Tensor winners) -> Tensor");
   m.def(
       "_sparse_avg_pool_backward(Tensor grad, Tensor in_rows, Tensor out_rows, Tensor starts, "
       "SymInt num_in) -> Tensor");

@@ -7,6 +7,7 @@
 #include <ATen/ops/_local_scalar_dense_ops.h>
 #include <ATen/ops/copy_ops.h>
 
+#include "backend/faults/foreign/dead_context.h"
 #include "registration/bind.h"
 
 namespace surefoot::registration {
@@ -16,17 +17,30 @@ void poll_if_on() {
   if (backend::current_setting() != backend::Setting::kOff) backend::poll();
 }
 
+// A wait is where a dead context mostly comes to light, and the program may catch that error.
+void report_if_on(const at::Tensor& source) {
+  if (!source.is_cuda() || backend::current_setting() == backend::Setting::kOff) return;
+  backend::watch_device(source.device().index());
+  backend::report_dead_context();
+}
+
 at::Tensor& copy_(c10::DispatchKeySet keys, at::Tensor& self, const at::Tensor& src,
-                  bool non_blocking) {
+                  bool non_blocking) try {
   ops::copy_::redispatch(keys & kBelowSurefoot, self, src, non_blocking);
   if (src.is_cuda() && self.is_cpu()) poll_if_on();
   return self;
+} catch (const c10::Error&) {
+  report_if_on(src);
+  throw;
 }
 
-at::Scalar item(c10::DispatchKeySet keys, const at::Tensor& self) {
+at::Scalar item(c10::DispatchKeySet keys, const at::Tensor& self) try {
   at::Scalar value = ops::_local_scalar_dense::redispatch(keys & kBelowSurefoot, self);
   if (self.is_cuda()) poll_if_on();
   return value;
+} catch (const c10::Error&) {
+  report_if_on(self);
+  throw;
 }
 
 // After this op GradScaler is half way through a step, and an error would leave it there.

@@ -106,8 +106,16 @@ def test_the_tour_shows_each_failure_twice():
     kernels, *failures, ending = printed.split("\n\n")
     assert kernels.count("agrees with the CPU") == 3 and "'stock': 1" not in kernels
     stock, ours = zip(*(failure.split("  Surefoot  ") for failure in failures), strict=True)
-    symptoms = ["same device", "CUDA is now dead", "[23] at entry 0", "StopIteration", "means are"]
+    symptoms = ["same device", "CUDA is now dead", "[23] at entry 0", "StopIteration", "misaligned"]
     symptoms.append("CUDA is now dead")
-    cures = ["3 boxes, on cpu", "index 80", "gt_labels", "shape [4, 3]", "0.00 and", "index 50"]
+    cures = [
+        "3 boxes, on cpu",
+        "index 80",
+        "gt_labels",
+        "shape [4, 3]",
+        "cloud: float32 [101, 3], not 16-byte aligned",
+        "index 50",
+    ]
     assert all(map(str.__contains__, stock, symptoms)) and all(map(str.__contains__, ours, cures))
+    assert "SumOfClouds" in ours[4] and "[[43.0, 43.0, 43.0], [101.0" in ours[4]
     assert "2 + 3 = 5" in ending

@@ -28,6 +28,7 @@ FLOORS = [
     ["backend/lowering"],
     ["backend/check"],
     ["backend/faults/delivery"],
+    ["backend/faults/foreign"],
     ["backend/faults/message"],
     ["backend/faults/site"],
     ["backend/core"],

@@ -1,6 +1,7 @@
 #include "backend/check/checked_call.h"
 
 #include "backend/core/copy.h"
+#include "backend/faults/foreign/dead_context.h"
 #include "backend/faults/site/observer.h"
 #include "kernels/faults/report_pass.h"
 
@@ -22,7 +23,12 @@ CheckedCall::~CheckedCall() {
   try {
     run_report_pass();  // the body has thrown, with kernels perhaps in flight
   } catch (const std::exception& error) {
-    TORCH_WARN("Surefoot lost the report of an index check: ", error.what());
+    if (!report_dead_context())
+      TORCH_WARN("Surefoot lost the report of an index check: ", error.what());
+  }
+  if (std::uncaught_exceptions() != 0 && !device.is_cpu()) {
+    watch_device(device.id().index());
+    report_dead_context();
   }
 }
 

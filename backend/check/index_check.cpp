@@ -91,6 +91,7 @@ bool IndexCheck::check_on_host(const char* op, c10::Device device) const {
     kernels::FaultReport report = empty_tally(list);
     add_to_tally(list, 0, list.entries, 1, report);
     if (report.count == 0) continue;
+    report.fingerprint = fingerprint_of(list, 0, 1);
     CallInfo call = call_info(op, device);
     call.lists[i].sizes = distinct_sizes(index.on_host);
     call.site = CallSite::here();

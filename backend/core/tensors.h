@@ -113,4 +113,10 @@ inline std::optional<kernels::Dtype> floating_dtype_of(const Tensor& tensor) {
   return tensor.is_floating_point() ? dtype_of(tensor.scalar_type()) : std::nullopt;
 }
 
+// Whether it is dense, and its values lie in its own memory on that kind of device.
+inline bool is_plain(const at::Tensor& tensor, c10::DispatchKey backend) {
+  const c10::DispatchKeySet below_views = tensor.key_set() & c10::after_ADInplaceOrView_keyset;
+  return below_views.highestPriorityTypeId() == backend && tensor.has_storage();
+}
+
 }  // namespace surefoot::backend

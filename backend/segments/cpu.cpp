@@ -1,5 +1,6 @@
 // The segment ops on the CPU: stock ops in double, on ids that have been checked.
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/bincount.h>
 #include <ATen/ops/zeros.h>
 
@@ -33,6 +34,11 @@ Tensor entry_rows(const Membership& members, const Tensor& matrix) {
   return members.rows.defined() ? matrix.index_select(0, members.rows) : matrix;
 }
 
+// As a column, in the type of `winners`.
+Tensor row_numbers(const Membership& members, const Tensor& winners) {
+  return at::arange(members.ids.numel(), winners.options()).unsqueeze(1);
+}
+
 class OnCpu final : public SegmentDevice {
  public:
   void mean(Call& /*call*/, const Membership& members, const Tensor& x, const Tensor& result,
@@ -47,9 +53,30 @@ class OnCpu final : public SegmentDevice {
     result.copy_(sums(members, entry_rows(members, over_sizes(wide(grad), starts.diff()))));
   }
 
-  void gather_mean_gradient(Call& /*call*/, const Membership& members, const Tensor& grad,
-                            const Tensor& starts, const Tensor& result) const override {
-    result.copy_(for_each_entry(members, over_sizes(wide(grad), starts.diff())));
+  void sum(Call& /*call*/, const Membership& members, const Tensor& x,
+           const Tensor& result) const override {
+    result.copy_(sums(members, wide(x)));
+  }
+
+  void gather_gradient(Call& /*call*/, const Membership& members, const Tensor& grad,
+                       const Tensor& starts, const Tensor& result) const override {
+    result.copy_(
+        for_each_entry(members, starts.defined() ? over_sizes(wide(grad), starts.diff()) : grad));
+  }
+
+  void max(Call& /*call*/, const Membership& members, const Tensor& x, const Tensor& result,
+           const Tensor& winners) const override {
+    const Tensor ids = members.ids.to(at::kLong).unsqueeze(1).expand_as(x);
+    result.zero_().scatter_reduce_(0, ids, x, "amax", /*include_self=*/false);
+    const Tensor loses = x.ne(for_each_entry(members, result)).logical_and_(x.eq(x));
+    const Tensor rows = row_numbers(members, winners).masked_fill(loses, x.size(0));
+    winners.fill_(-1).scatter_reduce_(0, ids, rows, "amin", /*include_self=*/false);
+  }
+
+  void max_gradient(Call& /*call*/, const Membership& members, const Tensor& grad,
+                    const Tensor& winners, const Tensor& result) const override {
+    const Tensor loses = for_each_entry(members, winners).ne(row_numbers(members, winners));
+    result.copy_(for_each_entry(members, grad)).masked_fill_(loses, 0);
   }
 
   void normalize(Call& /*call*/, const Membership& members, const NormTensors& norm,

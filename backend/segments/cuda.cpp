@@ -90,12 +90,34 @@ class OnCuda final : public SegmentDevice {
            grad.size(1));
   }
 
-  void gather_mean_gradient(Call& call, const Membership& members, const Tensor& grad,
-                            const Tensor& starts, const Tensor& result) const override {
+  void sum(Call& call, const Membership& members, const Tensor& x,
+           const Tensor& result) const override {
+    reduce(call, SegmentReduction::kSum, group(call, members),
+           {.x = {matrix_of(x)}, .result = mutable_bytes_of(result)}, floating_dtype(x), x.size(1));
+  }
+
+  void gather_gradient(Call& call, const Membership& members, const Tensor& grad,
+                       const Tensor& starts, const Tensor& result) const override {
+    SegmentOperands operands{.grad = {matrix_of(grad)}, .result = mutable_bytes_of(result)};
+    if (starts.defined()) operands.forward_starts = starts.const_data_ptr<int32_t>();
+    map_rows(call, RowMap::kSumGradient, members, operands, result, members.slot);
+  }
+
+  void max(Call& call, const Membership& members, const Tensor& x, const Tensor& result,
+           const Tensor& winners) const override {
+    const SegmentOperands operands{.x = {matrix_of(x)},
+                                   .result = mutable_bytes_of(result),
+                                   .winners = mutable_bytes_of(winners)};
+    reduce(call, SegmentReduction::kMax, group(call, members), operands, floating_dtype(x),
+           x.size(1));
+  }
+
+  void max_gradient(Call& call, const Membership& members, const Tensor& grad,
+                    const Tensor& winners, const Tensor& result) const override {
     const SegmentOperands operands{.grad = {matrix_of(grad)},
                                    .result = mutable_bytes_of(result),
-                                   .forward_starts = starts.const_data_ptr<int32_t>()};
-    map_rows(call, RowMap::kMeanGradient, members, operands, result, members.slot);
+                                   .winners = mutable_bytes_of(winners)};
+    map_rows(call, RowMap::kMaxGradient, members, operands, result, members.slot);
   }
 
   void normalize(Call& call, const Membership& members, const NormTensors& norm, const Tensor& bias,

@@ -1,5 +1,5 @@
 // What each device does for the segment ops, once the arguments are validated and the outputs made.
-// An undefined `rows`, `weight` or `bias` is absent.
+// An undefined `rows`, `starts`, `weight` or `bias` is absent.
 #pragma once
 
 #include "backend/core/call.h"
@@ -34,9 +34,18 @@ class SegmentDevice {
   virtual void scatter_mean_gradient(Call& call, const Membership& members, const Tensor& grad,
                                      const Tensor& starts, const Tensor& result) const = 0;
 
-  // Gives each row its segment's row of `grad`, over the segment's size.
-  virtual void gather_mean_gradient(Call& call, const Membership& members, const Tensor& grad,
-                                    const Tensor& starts, const Tensor& result) const = 0;
+  virtual void sum(Call& call, const Membership& members, const Tensor& x,
+                   const Tensor& result) const = 0;
+
+  // Gives each row its segment's row of `grad`, over the segment's size if there are `starts`.
+  virtual void gather_gradient(Call& call, const Membership& members, const Tensor& grad,
+                               const Tensor& starts, const Tensor& result) const = 0;
+
+  virtual void max(Call& call, const Membership& members, const Tensor& x, const Tensor& result,
+                   const Tensor& winners) const = 0;
+
+  virtual void max_gradient(Call& call, const Membership& members, const Tensor& grad,
+                            const Tensor& winners, const Tensor& result) const = 0;
 
   virtual void normalize(Call& call, const Membership& members, const NormTensors& norm,
                          const Tensor& bias, double eps, const Tensor& result) const = 0;

@@ -14,6 +14,10 @@ constexpr int64_t kMaxCount = int64_t{1} << 30;
 
 Op mean_op("surefoot::segment_mean");
 Op mean_backward_op("surefoot::segment_mean_backward");
+Op segment_sum_op("surefoot::segment_sum");
+Op segment_sum_backward_op("surefoot::segment_sum_backward");
+Op segment_max_op("surefoot::segment_max");
+Op segment_max_backward_op("surefoot::segment_max_backward");
 Op pool_op("surefoot::sparse_avg_pool");
 Op pool_backward_op("surefoot::sparse_avg_pool_backward");
 Op norm_op("surefoot::segment_instance_norm");
@@ -120,6 +124,20 @@ std::tuple<Tensor, Tensor> mean_of(CheckedCall& call, const Membership& members,
   return {std::move(result), std::move(starts)};
 }
 
+at::ScalarType winners_type(const Tensor& x) {
+  return x.scalar_type() == at::kDouble ? at::kLong : at::kInt;
+}
+
+// A gradient that gives each row something of its segment's. `map` reads `saved`.
+Tensor gradient_by_row(CheckedCall& call, decltype(&SegmentDevice::gather_gradient) map,
+                       const Tensor& grad, const Tensor& segment_ids, const Tensor& saved) {
+  const Membership members = by_segment(call, grad, segment_ids, segment_ids.numel(), grad.size(0));
+  Tensor result = call.device.allocate({segment_ids.numel(), grad.size(1)}, grad.scalar_type());
+  (device_of(call).*map)(call, members, grad, saved, result);
+  call.finish();
+  return result;
+}
+
 }  // namespace
 
 std::tuple<Tensor, Tensor> segment_mean(const Tensor& x, const Tensor& segment_ids,
@@ -133,11 +151,42 @@ Tensor segment_mean_backward(const Tensor& grad, const Tensor& segment_ids, cons
   CheckedCall call(mean_backward_op, Form::kFunctional, grad.device());
   check_features(call, "grad", grad);
   check_saved(call, "starts", starts, {grad.size(0) + 1}, at::kInt);
-  const Membership members = by_segment(call, grad, segment_ids, segment_ids.numel(), grad.size(0));
-  Tensor result = call.device.allocate({segment_ids.numel(), grad.size(1)}, grad.scalar_type());
-  device_of(call).gather_mean_gradient(call, members, grad, starts, result);
+  return gradient_by_row(call, &SegmentDevice::gather_gradient, grad, segment_ids, starts);
+}
+
+Tensor segment_sum(const Tensor& x, const Tensor& segment_ids, int64_t num_segments) {
+  CheckedCall call(segment_sum_op, Form::kFunctional, x.device());
+  check_features(call, "x", x);
+  const Membership members = by_segment(call, x, segment_ids, x.size(0), num_segments);
+  Tensor result = call.device.allocate({num_segments, x.size(1)}, x.scalar_type());
+  device_of(call).sum(call, members, x, result);
   call.finish();
   return result;
+}
+
+Tensor segment_sum_backward(const Tensor& grad, const Tensor& segment_ids) {
+  CheckedCall call(segment_sum_backward_op, Form::kFunctional, grad.device());
+  check_features(call, "grad", grad);
+  return gradient_by_row(call, &SegmentDevice::gather_gradient, grad, segment_ids, {});
+}
+
+std::tuple<Tensor, Tensor> segment_max(const Tensor& x, const Tensor& segment_ids,
+                                       int64_t num_segments) {
+  CheckedCall call(segment_max_op, Form::kFunctional, x.device());
+  check_features(call, "x", x);
+  const Membership members = by_segment(call, x, segment_ids, x.size(0), num_segments);
+  Tensor result = call.device.allocate({num_segments, x.size(1)}, x.scalar_type());
+  Tensor winners = call.device.allocate(result.sizes(), winners_type(x));
+  device_of(call).max(call, members, x, result, winners);
+  call.finish();
+  return {std::move(result), std::move(winners)};
+}
+
+Tensor segment_max_backward(const Tensor& grad, const Tensor& segment_ids, const Tensor& winners) {
+  CheckedCall call(segment_max_backward_op, Form::kFunctional, grad.device());
+  check_features(call, "grad", grad);
+  check_saved(call, "winners", winners, grad.sizes(), winners_type(grad));
+  return gradient_by_row(call, &SegmentDevice::max_gradient, grad, segment_ids, winners);
 }
 
 std::tuple<Tensor, Tensor> sparse_avg_pool(const Tensor& x, const Tensor& in_rows,

@@ -2,7 +2,8 @@
 //
 // Each forward function also returns what its gradient needs. `starts` is int32[segments + 1], the
 // running total of the segments' sizes. `mean` and `rstd` are [segments, channels], in float for
-// half types.
+// half types. `winners` has that shape too: the first row that holds each maximum, or -1. It is
+// int64 for float64, and otherwise int32.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -18,6 +19,14 @@ using at::Tensor;
 std::tuple<Tensor, Tensor> segment_mean(const Tensor& x, const Tensor& segment_ids,
                                         int64_t num_segments);
 Tensor segment_mean_backward(const Tensor& grad, const Tensor& segment_ids, const Tensor& starts);
+
+Tensor segment_sum(const Tensor& x, const Tensor& segment_ids, int64_t num_segments);
+Tensor segment_sum_backward(const Tensor& grad, const Tensor& segment_ids);
+
+// The result and `winners`.
+std::tuple<Tensor, Tensor> segment_max(const Tensor& x, const Tensor& segment_ids,
+                                       int64_t num_segments);
+Tensor segment_max_backward(const Tensor& grad, const Tensor& segment_ids, const Tensor& winners);
 
 // The result and `starts`.
 std::tuple<Tensor, Tensor> sparse_avg_pool(const Tensor& x, const Tensor& in_rows,

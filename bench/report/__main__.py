@@ -85,7 +85,7 @@ def main() -> None:
     records = [record for file in options.records for record in read_records(file)]
     runs, on_host = (
         runs_in(records),
-        [*tables.host(records), *tables.loaders(records), *key_off(options.key_off)],
+        [*tables.host(records), *tables.hooks(records), *key_off(options.key_off)],
     )
     others = read_records(options.cards) if options.cards else []
     by_card = list(cards([*runs, *runs_in(others)]))

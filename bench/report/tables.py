@@ -161,14 +161,20 @@ def host(records: list[Record]) -> Iterator[str]:
             yield table(["call", "inputs", f"µs: {sides}", "time over stock's"], rows, 2)
 
 
-def loaders(records: list[Record]) -> Iterator[str]:
-    rows = []
-    for record in (each for each in records if each.family == "loader" and each.sides):
-        stock, ours = (side.wall_microseconds for side in record.sides.values())
-        rows.append([f"`{record.name}`", record.inputs, f"{stock:.0f}", f"{ours - stock:.0f}"])
-    if rows:
-        yield "A `DataLoader` hands out a batch that is ready made. Timed on the host."
-        yield table(["batch", "holds", "stock, µs", "added by the hooks, µs"], rows, 2)
+def hooks(records: list[Record]) -> Iterator[str]:
+    """What they add on the host."""
+    titles = {
+        "marks": ("call", "is", "Strict mode's marks, with the simulator's launches off."),
+        "loader": ("batch", "holds", "A `DataLoader` hands out a batch that is ready made."),
+    }
+    for family, (subject, verb, caption) in titles.items():
+        rows = []
+        for record in (each for each in records if each.family == family and each.sides):
+            stock, ours = (side.wall_microseconds for side in record.sides.values())
+            rows.append([f"`{record.name}`", record.inputs, f"{stock:.1f}", f"{ours - stock:.1f}"])
+        if rows:
+            yield f"{caption} Timed on the host."
+            yield table([subject, verb, "stock, µs", "added, µs"], rows, 2)
 
 
 def errors(records: list[Record]) -> Iterator[str]:

@@ -1,4 +1,6 @@
-"""Stock has no segment ops, so its side is the usual formulation with `index_add_`."""
+"""Stock has no segment ops, so its side is the usual formulation with a scatter."""
+
+from collections.abc import Callable
 
 from torch import Tensor
 
@@ -17,9 +19,18 @@ def clouds(s: Shape) -> tuple[Tensor, Tensor]:
     return x, uniform(CLOUDS, len(x)).sort().values
 
 
+def stock_sum(x: Tensor, ids: Tensor) -> Tensor:
+    return x.new_zeros(CLOUDS, x.shape[1]).index_add_(0, ids, x)
+
+
+def stock_max(x: Tensor, ids: Tensor) -> Tensor:
+    maxima = x.new_zeros(CLOUDS, x.shape[1])
+    return maxima.scatter_reduce_(0, ids[:, None].expand_as(x), x, "amax", include_self=False)
+
+
 def stock_mean(x: Tensor, ids: Tensor) -> Tensor:
     counts = x.new_zeros(CLOUDS).index_add_(0, ids, x.new_ones(len(x)))
-    return x.new_zeros(CLOUDS, x.shape[1]).index_add_(0, ids, x) / counts[:, None]
+    return stock_sum(x, ids) / counts[:, None]
 
 
 def stock_norm(x: Tensor, ids: Tensor) -> Tensor:
@@ -27,12 +38,24 @@ def stock_norm(x: Tensor, ids: Tensor) -> Tensor:
     return centred * (stock_mean(centred * centred, ids) + EPS).rsqrt()[ids]
 
 
+def pooled(s: Shape, stock: Callable[..., Tensor], ours: Callable[..., Tensor]) -> Problem:
+    x, ids = clouds(s)
+    return Problem(stock, [x, ids], bytes_of(x, ids), lambda x, ids: ours(x, ids, CLOUDS))
+
+
 @workload
 def segment_mean(s: Shape) -> Problem:
-    x, ids = clouds(s)
-    return Problem(
-        stock_mean, [x, ids], bytes_of(x, ids), lambda x, ids: surefoot.segment_mean(x, ids, CLOUDS)
-    )
+    return pooled(s, stock_mean, surefoot.segment_mean)
+
+
+@workload
+def segment_sum(s: Shape) -> Problem:
+    return pooled(s, stock_sum, surefoot.segment_sum)
+
+
+@workload
+def segment_max(s: Shape) -> Problem:
+    return pooled(s, stock_max, surefoot.segment_max)
 
 
 @workload

@@ -6,6 +6,7 @@
 
 #include "kernels/common/fast_divisor.h"
 #include "kernels/common/integers.h"
+#include "kernels/faults/fingerprint.h"
 #include "kernels/faults/slot.h"
 
 namespace surefoot::kernels {
@@ -130,7 +131,7 @@ struct IndexLists {
 };
 
 SUREFOOT_HOST_DEVICE FaultReport empty_tally(const IndexList& list) {
-  return {0, list.id, 0, INT64_MAX, 0, INT64_MAX, INT64_MIN};
+  return {0, list.id, 0, INT64_MAX, 0, INT64_MAX, INT64_MIN, 0};
 }
 
 // Adds the bad entries among `first`, `first + step`, and so on up to `end`. What `tally` already
@@ -148,6 +149,16 @@ SUREFOOT_HOST_DEVICE void add_to_tally(const IndexList& list, int64_t first, int
     tally.lowest = raw < tally.lowest ? raw : tally.lowest;
     tally.highest = raw > tally.highest ? raw : tally.highest;
   }
+}
+
+// Of the entries `first`, `first + step` and so on.
+SUREFOOT_HOST_DEVICE uint64_t fingerprint_of(const IndexList& list, int64_t first, int64_t step) {
+  uint64_t sum = 0;
+  SUREFOOT_KEEP_ROLLED
+  for (int64_t position = first; position < list.entries; position += step) {
+    sum += fingerprint_of(list.load(list.offset_of(position)));
+  }
+  return sum;
 }
 
 }  // namespace surefoot::kernels

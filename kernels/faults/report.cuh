@@ -19,6 +19,7 @@ __device__ __forceinline__ void tally_over_warp(FaultReport& tally) {
   for (int distance = 1; distance < kWarpSize; distance *= 2) {
     const auto theirs = [&](int64_t value) { return __shfl_xor_sync(kWholeWarp, value, distance); };
     tally.count += theirs(tally.count);
+    tally.fingerprint += __shfl_xor_sync(kWholeWarp, tally.fingerprint, distance);
     const int64_t position = theirs(tally.first_position);
     const int64_t value = theirs(tally.first_value);
     if (position < tally.first_position) tally.first_value = value;

@@ -12,9 +12,11 @@ namespace surefoot::kernels {
 inline constexpr int kReportThreads = 512;
 static_assert(kReportBlocks <= kReportThreads);
 
-// A report is about the first list that has a bad entry.
+// A report is about the first list that has a bad entry. With several lists, its fingerprint is
+// that of none.
 struct MergeTallies {
-  __device__ FaultReport operator()(FaultReport a, const FaultReport& b) const {
+  __device__ FaultReport operator()(FaultReport a, FaultReport b) const {
+    a.fingerprint = b.fingerprint = a.fingerprint + b.fingerprint;
     if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
     if (a.list != b.list) return a.list < b.list ? a : b;
     if (b.first_position < a.first_position) a.first_value = b.first_value;

@@ -15,6 +15,7 @@ struct FaultReport {
   int64_t first_value;
   int64_t lowest;
   int64_t highest;
+  uint64_t fingerprint;  // of all its entries, if they are integers
 };
 
 // Lives in device memory, and is zero until the call meets a bad index.

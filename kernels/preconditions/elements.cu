@@ -36,6 +36,9 @@ struct CountBad {
 #pragma unroll
       for (int i = 0; i < kLoadsInFlight; ++i) {
         const int64_t position = first + i * threads;
+        if constexpr (!kIsFloating<T>) {
+          if (position < end) tally.report.fingerprint += fingerprint_of(values[i]);
+        }
         if (!is_good(values[i]) && position < end && columns.includes(position)) {
           tally.add(position, widened(values[i]));
         }

@@ -54,7 +54,7 @@ class ElementTest {
 // One lane's count of the bad entries of a list, which it must meet in ascending order.
 struct Tally {
   __device__ __forceinline__ explicit Tally(int list)
-      : report{0, list, 0, INT64_MAX, 0, INT64_MAX, INT64_MIN} {}
+      : report{0, list, 0, INT64_MAX, 0, INT64_MAX, INT64_MIN, 0} {}
 
   __device__ __forceinline__ void add(int64_t position, int64_t value) {
     if (report.count++ == 0) {

@@ -77,6 +77,11 @@ class ChannelGroup {
   using Row = Pack<T, kVectorSize>;
   using Sum = Sums<T, kVectorSize>;
 
+  // A row's number for each channel. It is loaded and stored as a statistic.
+  struct alignas(Sum) Winners {
+    std::conditional_t<sizeof(Value) == 8, int64_t, int32_t> elements[kVectorSize];
+  };
+
   __device__ __forceinline__ ChannelGroup(const Channels& channels, int group)
       : channels_(channels), first_(min(group * kVectorSize, channels.count - kVectorSize)) {}
 
@@ -131,20 +136,22 @@ class ChannelGroup {
     }
   }
 
-  __device__ __forceinline__ Sum load_statistic(const std::byte* statistic, int64_t row) const {
-    const Value* values = reinterpret_cast<const Value*>(statistic) + offset(row);
-    if (is_aligned()) return *reinterpret_cast<const Sum*>(values);
-    Sum sum;
+  template <class Vector = Sum>
+  __device__ __forceinline__ Vector load_statistic(const std::byte* statistic, int64_t row) const {
+    const auto* values = reinterpret_cast<const ElementOf<Vector>*>(statistic) + offset(row);
+    if (is_aligned()) return *reinterpret_cast<const Vector*>(values);
+    Vector sum;
 #pragma unroll
     for (int i = 0; i < kVectorSize; ++i) sum.elements[i] = values[i];
     return sum;
   }
 
+  template <class Vector>
   __device__ __forceinline__ void store_statistic(std::byte* statistic, int64_t row,
-                                                  const Sum& sum) const {
-    Value* values = reinterpret_cast<Value*>(statistic) + offset(row);
+                                                  const Vector& sum) const {
+    auto* values = reinterpret_cast<ElementOf<Vector>*>(statistic) + offset(row);
     if (is_aligned()) {
-      *reinterpret_cast<Sum*>(values) = sum;
+      *reinterpret_cast<Vector*>(values) = sum;
       return;
     }
 #pragma unroll
@@ -167,6 +174,9 @@ class ChannelGroup {
   }
 
  private:
+  template <class Vector>
+  using ElementOf = std::remove_extent_t<decltype(Vector::elements)>;
+
   static constexpr bool kMaySkew = kIsHalfType<T> && kVectorSize > 1;
 
   __device__ __forceinline__ int64_t offset(int64_t row) const {
@@ -181,11 +191,11 @@ class ChannelGroup {
   int first_;
 };
 
-// The blocks of kTeamThreads that must fit a multiprocessor: half of its warps. The norm's kernels
-// get three eighths unless their elements are floats. They hold up to five values for each element,
-// which for a half type is 40 registers beside the 16 of the rows in flight, and a double's
-// division is a call that needs registers of its own. Halving the batch instead would leave less in
-// flight.
+// The blocks of kTeamThreads that must fit a multiprocessor: half of its warps. The kernels of the
+// norm and the maximum get three eighths unless their elements are floats. They hold up to five
+// values for each element, which for a half type is 40 registers beside the 16 of the rows in
+// flight, and a double's division is a call that needs registers of its own. Halving the batch
+// instead would leave less in flight.
 template <class Group, bool kHoldsStatistics>
 constexpr int segment_blocks() {
   const bool is_wide = Group::kVectorSize > 1 && !std::is_same_v<typename Group::Element, float>;

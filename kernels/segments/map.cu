@@ -12,18 +12,19 @@ namespace {
 // rows and the ids that it is given are all valid.
 
 template <class Group>
-class MeanGradient {
+class SumGradient {
  public:
   using Value = typename Group::Value;
-  static constexpr int kBatch = map_batch(RowMap::kMeanGradient);
+  static constexpr int kBatch = map_batch(RowMap::kSumGradient);
 
-  __device__ __forceinline__ MeanGradient(const SegmentOperands& operands, const Group& group,
-                                          const int (& /*rows*/)[kBatch], const int (&ids)[kBatch])
+  __device__ __forceinline__ SumGradient(const SegmentOperands& operands, const Group& group,
+                                         const int (& /*rows*/)[kBatch], const int (&ids)[kBatch])
       : grad_(group.load(operands.grad, ids)) {}
 
   __device__ __forceinline__ void select(const SegmentOperands& operands, const Group& /*group*/,
                                          int id) {
-    share_ = Value{1} / segment_size(operands.forward_starts, id);
+    if (const int32_t* starts = operands.forward_starts)
+      share_ = Value{1} / segment_size(starts, id);
   }
 
   __device__ __forceinline__ typename Group::Sum operator()(int row) const {
@@ -34,7 +35,38 @@ class MeanGradient {
 
  private:
   typename Group::template Rows<kBatch> grad_;
-  Value share_;
+  Value share_ = 1;
+};
+
+template <class Group>
+class MaxGradient {
+ public:
+  using Sum = typename Group::Sum;
+  using Winners = typename Group::Winners;
+  static constexpr int kBatch = map_batch(RowMap::kMaxGradient);
+
+  __device__ __forceinline__ MaxGradient(const SegmentOperands& operands, const Group& group,
+                                         const int (&rows)[kBatch], const int (&ids)[kBatch])
+      : grad_(group.load(operands.grad, ids)), rows_(rows) {}
+
+  __device__ __forceinline__ void select(const SegmentOperands& operands, const Group& group,
+                                         int id) {
+    winners_ = group.template load_statistic<Winners>(operands.winners, id);
+  }
+
+  __device__ __forceinline__ Sum operator()(int row) const {
+    Sum result = Sum::of(grad_[row]);
+#pragma unroll
+    for (int i = 0; i < Group::kVectorSize; ++i) {
+      if (winners_.elements[i] != rows_[row]) result.elements[i] = 0;
+    }
+    return result;
+  }
+
+ private:
+  typename Group::template Rows<kBatch> grad_;
+  const int (&rows_)[kBatch];
+  Winners winners_;
 };
 
 template <class Group>
@@ -124,7 +156,7 @@ class NormalizeGradient {
 // A block takes consecutive rows, and its members take them in turn.
 template <class Group, template <class> class Map>
 __global__ void __launch_bounds__(
-    kTeamThreads, (segment_blocks<Group, !std::is_same_v<Map<Group>, MeanGradient<Group>>>()))
+    kTeamThreads, (segment_blocks<Group, !std::is_same_v<Map<Group>, SumGradient<Group>>>()))
     map_rows(const __grid_constant__ SegmentMapPlan plan, const FaultSlot slot) {
   constexpr int kBatch = Map<Group>::kBatch;
   const auto [member, tile_group] = plan.tile_groups.divmod(threadIdx.x);
@@ -154,7 +186,8 @@ __global__ void __launch_bounds__(
 
 cudaError_t launch(const SegmentMapPlan& plan, FaultSlot slot, cudaStream_t stream) {
   with_channel_group(plan.channels, [&]<class Group>(std::type_identity<Group>) {
-    auto kernel = map_rows<Group, MeanGradient>;
+    auto kernel = map_rows<Group, SumGradient>;
+    if (plan.map == RowMap::kMaxGradient) kernel = map_rows<Group, MaxGradient>;
     if (plan.map == RowMap::kNormalize) kernel = map_rows<Group, Normalize>;
     if (plan.map == RowMap::kNormalizeGradient) kernel = map_rows<Group, NormalizeGradient>;
     kernel<<<plan.grid.blocks, plan.grid.threads, 0, stream>>>(plan, slot);

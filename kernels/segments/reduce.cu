@@ -117,6 +117,8 @@ cudaError_t launch(const SegmentReducePlan& plan, cudaStream_t stream) {
       case SegmentReduction::kMean:
       case SegmentReduction::kSum:
         return launch_stages<SegmentReduction::kSum, Group, SumReducer<Group>>(plan, stream);
+      case SegmentReduction::kMax:
+        return launch_stages<SegmentReduction::kMax, Group, MaxReducer<Group>>(plan, stream);
       case SegmentReduction::kMoments:
         return launch_stages<SegmentReduction::kMoments, Group, MomentsReducer<Group>>(plan,
                                                                                        stream);

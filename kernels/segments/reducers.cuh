@@ -56,6 +56,56 @@ struct SumReducer {
   }
 };
 
+// A NaN beats every number, and of equals the lower row wins, so the order of the work is free.
+template <class Group>
+struct MaxReducer {
+  using Sum = typename Group::Sum;
+  using Value = typename Group::Value;
+  static constexpr int kBatch = kRowBatch;
+
+  struct State {
+    Sum values;
+    typename Group::Winners rows;  // each plus 1
+
+    __device__ __forceinline__ void add(int i, Value value, int row) {
+      const Value best = values.elements[i];
+      const bool is_tie = value == best || (isnan(value) && isnan(best));
+      const bool wins = is_tie ? row < rows.elements[i] : value > best || isnan(value);
+      if (row != 0 && (wins || rows.elements[i] == 0)) {
+        values.elements[i] = value;
+        rows.elements[i] = row;
+      }
+    }
+
+    __device__ __forceinline__ void add(const State& other) {
+#pragma unroll
+      for (int i = 0; i < Group::kVectorSize; ++i) {
+        add(i, other.values.elements[i], static_cast<int>(other.rows.elements[i]));
+      }
+    }
+  };
+
+  // The rows past the batch's count repeat its last, which changes no maximum.
+  __device__ __forceinline__ static void add_rows(const SegmentTask<Group>& /*task*/,
+                                                  const Batch<Group, kBatch>& batch, State& state) {
+#pragma unroll
+    for (int row = 0; row < kBatch; ++row) {
+#pragma unroll
+      for (int i = 0; i < Group::kVectorSize; ++i) {
+        state.add(i, static_cast<Value>(batch.x[row][i]), batch.rows[row] + 1);
+      }
+    }
+  }
+
+  __device__ __forceinline__ static void finish(const SegmentTask<Group>& task, State state,
+                                                int /*size*/) {
+#pragma unroll
+    for (auto& row : state.rows.elements) --row;
+    task.group.store(task.plan.operands.result, task.segment, state.values);
+    task.group.store_statistic(task.plan.operands.winners, task.segment, state.rows);
+  }
+};
+
 // Welford's update for a row and Chan's for a merge. Neither subtracts one large sum from another,
 // so a mean far above the spread costs no accuracy.
 template <class Group>

@@ -53,7 +53,7 @@ struct Channels {
 };
 
 // What the reductions and the maps read and write. Results are contiguous, and statistics are
-// contiguous in the accumulator type.
+// contiguous in the accumulator type. `winners` has integers of that size.
 struct SegmentOperands {
   RowSource x;
   RowSource grad;
@@ -61,6 +61,7 @@ struct SegmentOperands {
   std::byte* mean = nullptr;       // [segments, channels]
   std::byte* rstd = nullptr;       // [segments, channels]: 1 / sqrt(variance + eps)
   std::byte* grad_sums = nullptr;  // [segments, 2, channels]: of grad * normalized x, and of grad
+  std::byte* winners = nullptr;    // [segments, channels]: the first row with the maximum, or -1
   const int32_t* forward_starts = nullptr;  // in a gradient, the forward pass's Segments::starts
   double eps = 0;
 
@@ -72,6 +73,7 @@ struct SegmentOperands {
 enum class SegmentReduction {
   kMean,      // of x, into `result`
   kSum,       // the same, not divided. With `forward_starts`, row r is divided by segment r's size.
+  kMax,       // of x, into `result` and `winners`
   kMoments,   // of x, into `mean` and `rstd`
   kGradSums,  // into `grad_sums`
 };
@@ -81,7 +83,9 @@ enum class SegmentReduction {
 constexpr int state_bytes(SegmentReduction reduction, int sums_bytes) {
   const int count_bytes = std::min(sums_bytes, kMaxWordBytes);
   if (reduction == SegmentReduction::kMoments) return 2 * sums_bytes + count_bytes;
-  return reduction == SegmentReduction::kGradSums ? 2 * sums_bytes : sums_bytes;
+  return reduction == SegmentReduction::kGradSums || reduction == SegmentReduction::kMax
+             ? 2 * sums_bytes
+             : sums_bytes;
 }
 
 struct SegmentReducePlan {
@@ -102,7 +106,8 @@ struct SegmentReducePlan {
 
 // Elementwise work on each row, with the values of the row's segment.
 enum class RowMap {
-  kMeanGradient,  // row id of grad, over the segment's size
+  kSumGradient,  // row id of grad. With `forward_starts`, it is divided by the segment's size.
+  kMaxGradient,  // the same in the channels that the row has won, and 0 in the others
   kNormalize,
   kNormalizeGradient,
 };

@@ -13,7 +13,13 @@ from . import nn
 from ._data.padding import Collate, pad_stack
 from ._library import library_path, stats
 from ._ops.check_index import check_index
-from ._ops.segments import segment_instance_norm, segment_mean, sparse_avg_pool
+from ._ops.segments import (
+    segment_instance_norm,
+    segment_max,
+    segment_mean,
+    segment_sum,
+    sparse_avg_pool,
+)
 from ._runtime.faults import BoundsError, DeviceMixWarning, Error, check
 from ._runtime.switch import disable, enable, guard
 
@@ -31,7 +37,9 @@ __all__ = [
     "nn",
     "pad_stack",
     "segment_instance_norm",
+    "segment_max",
     "segment_mean",
+    "segment_sum",
     "sparse_avg_pool",
     "stats",
 ]

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import torch
 
-# No message gives a line in these as the user's.
-LIBRARY_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+# No message gives a line in these as the user's. Triton is installed beside torch.
+_TORCH = Path(torch.__file__).parent
+LIBRARY_FOLDERS = tuple(
+    f"{folder}{os.sep}" for folder in (_TORCH, _TORCH.with_name("triton"), Path(__file__).parent)
+)
 
 
 def library_path() -> str:
@@ -38,6 +41,7 @@ def _load() -> ctypes.CDLL:
 
 
 core = _load()
+core.surefoot_end_foreign_call.argtypes = [ctypes.c_uint64]
 ops = torch.ops.surefoot
 
 

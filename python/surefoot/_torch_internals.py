@@ -1,5 +1,6 @@
 """The private names of torch that the package uses, and what differs between its versions."""
 
+import inspect
 import re
 import sys
 from collections.abc import Callable, Container, Iterator
@@ -23,6 +24,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter as LoaderIterator
 __all__ = [
     "COMPILED_CHECKS_FROM",
     "MODULE_CALL",
+    "MODULE_ENTRY",
     "NO_TORCH_FUNCTION",
     "TORCH_VERSION",
     "DisableTorchFunction",
@@ -55,6 +57,8 @@ TORCH_VERSION = tuple(map(int, torch.__version__.split(".")[:2]))
 COMPILED_CHECKS_FROM = 2, 10  # the first version with every hook that _compiled/ uses
 
 MODULE_CALL = "_call_impl"  # the frame that runs a module's hooks and its `forward`
+# The code of the frame around that one, which holds nothing but its arguments.
+MODULE_ENTRY = inspect.unwrap(torch.nn.Module._wrapped_call_impl).__code__
 NO_TORCH_FUNCTION: Any = torch._C._disabled_torch_function_impl
 
 # Dynamo's callback for this thread's frames, or None. It returns the one that it replaces.

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from ._ops.segments import segment_instance_norm, segment_mean
+from ._ops.segments import segment_instance_norm, segment_max, segment_mean, segment_sum
 
-__all__ = ["SegmentAvgPool", "SegmentInstanceNorm"]
+__all__ = ["SegmentAvgPool", "SegmentInstanceNorm", "SegmentMaxPool", "SegmentSumPool"]
 
 
 class SegmentInstanceNorm(torch.nn.Module):
@@ -46,3 +46,17 @@ class SegmentAvgPool(torch.nn.Module):
 
     def forward(self, x: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
         return segment_mean(x, segment_ids, num_segments)
+
+
+class SegmentSumPool(torch.nn.Module):
+    """Global sum pooling of each segment, to `[num_segments, channels]`."""
+
+    def forward(self, x: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
+        return segment_sum(x, segment_ids, num_segments)
+
+
+class SegmentMaxPool(torch.nn.Module):
+    """Global max pooling of each segment, to `[num_segments, channels]`."""
+
+    def forward(self, x: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
+        return segment_max(x, segment_ids, num_segments)

@@ -171,6 +171,11 @@ PRIMITIVES = {
         lambda x, i: surefoot.segment_mean(x, i, ROWS),
         lambda: (table(8), rows()),
     ),
+    "segment_max": (
+        "reduce_segments",
+        lambda x, i: surefoot.segment_max(x, i, ROWS),
+        lambda: (table(8), rows()),
+    ),
     "sparse_avg_pool": (
         "reduce_segments",
         lambda x, i, j: surefoot.sparse_avg_pool(x, i, j, ROWS),

@@ -31,6 +31,7 @@ WIDE = {
     "pool_backward_channels_last": [LOADS, STORES],
     "pool_global": [LOADS],
     "segment_mean": [LOADS],
+    "segment_max": [LOADS],
     "segment_instance_norm": [LOADS, STORES],
 }
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, Subset
 
+import surefoot
 from support import assert_mentions
 
 pytestmark = pytest.mark.usefixtures("enabled")
@@ -137,3 +138,18 @@ def test_an_object_that_lacks_an_attribute():
 def test_an_object_that_the_default_cannot_batch():
     message = failure_of({"graph": Graph(6)}, {"graph": Graph(6)}, TypeError)
     assert_mentions(message, 'field "graph" is a Graph', 7218, "collate_fn")
+
+
+@pytest.mark.parametrize("make", [torch.tensor, np.array], ids=["torch", "numpy"])
+def test_an_empty_array_among_integers_is_not_ragged_and_pads_to_integers(make):
+    samples = [{"labels": make([1, 2])}, {"labels": make([])}]
+    message = failure_of(*samples)
+    assert "ragged" not in message and '{"labels": -100}' in message
+    assert re.search(r"float\d\d \[0\] at dataset index 7351", message)
+    for batch in samples, samples[::-1]:
+        assert surefoot.Collate({"labels": -100})(batch)["labels"].dtype == torch.int64
+
+
+def test_an_empty_tensor_among_boxes_takes_their_rank():
+    padded = surefoot.Collate({"": 0})([torch.tensor([]), torch.ones(2, 4, dtype=torch.half)])
+    assert (padded.shape, padded.dtype) == ((2, 2, 4), torch.half)

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, IterableDataset, Subset, default_collate
 
 import surefoot
@@ -102,9 +103,55 @@ def test_a_collate_function_of_the_users_may_have_reordered_the_batch(samples):
         gc.collect()
         return finds(DataLoader(samples, batch_sampler=[[3, 7218]], collate_fn=collate))[0]
 
-    assert "if collate_fn keeps" in found_with(lambda batch: default_collate(batch[::-1]))
-    joined = found_with(lambda batch: {"tokens": torch.cat([each["tokens"] for each in batch])})
-    assert joined.endswith("one of dataset indices 3, 7218")
+    def joined(batch):
+        return {"tokens": torch.cat([each["tokens"] for each in batch])}
+
+    def made_up(_):
+        return {"tokens": torch.tensor([[10, 4], [5, 6]])}
+
+    assert found_with(lambda batch: default_collate(batch[::-1])) == FOUND[0] == found_with(joined)
+    assert found_with(made_up).endswith("row 0 of the batch, at one of dataset indices 3, 7218")
+
+
+def reversed_rows(batch):
+    return default_collate(batch[::-1])
+
+
+def test_workers_tell_how_a_collate_function_has_reordered_each_batch(samples):
+    """The bad batch comes after each worker's log has gone round."""
+    options = {"num_workers": 2, "collate_fn": reversed_rows}
+    assert finds(DataLoader(samples, 3, sampler=range(7170, 7240), **options)) == FOUND
+
+
+def test_a_spawned_worker_does_too():
+    samples = [torch.tensor(tokens) for tokens in ([1, 2], [3, 10, 4], [5])]
+    options = {"num_workers": 1, "collate_fn": pad_sequence, "multiprocessing_context": "spawn"}
+    found = finds(DataLoader(samples, 3, **options), look_up)
+    assert found == ["10 is in the sample at dataset index 1"]
+
+
+@pytest.mark.parametrize("entries", [5000, 2**22 + 8], ids=["one warp", "the report pass"])
+def test_a_long_index_has_its_fields_fingerprint(entries):
+    rows = [torch.arange(entries // 2, dtype=torch.int32) % 10 for _ in range(2)]
+    rows[1][-3] = 10
+    loader = DataLoader(rows, 2)
+    found = finds(loader, lambda batch: surefoot.check_index(batch.cuda(), 10))
+    assert found == ["10 is in the sample at dataset index 1"]
+
+
+def test_a_label_that_is_checked_in_front_of_stock_is_found():
+    def step(batch):
+        F.ctc_loss(torch.zeros(4, 2, 10).cuda(), batch.cuda(), [4, 4], [2, 2])
+
+    loader = DataLoader([torch.tensor([1, 2]), torch.tensor([3, 10])], 2)
+    assert finds(loader, step) == ["10 is in the sample at dataset index 1"]
+
+
+def test_a_lone_label_is_named_only_in_the_newest_batch():
+    """Any field may hold one number by chance."""
+    samples = [{"idx": 10, "tokens": 1}, {"idx": 11, "tokens": 5}, {"idx": 12, "tokens": 10}]
+    assert finds(DataLoader(samples[:2]), lambda batch: look_up(batch["tokens"] * 2)) == []
+    assert finds(DataLoader(samples[1:])) == ['10 is in field "tokens" at dataset index 1']
 
 
 def test_a_stream_has_no_indices(samples):
@@ -117,7 +164,9 @@ def test_a_stream_has_no_indices(samples):
 
 def test_only_the_last_batches_are_kept_and_only_while_the_loader_lives():
     def names_after(later_batches, is_dropped=False):
-        loader = DataLoader([{"tokens": 10}] + [{"tokens": 1}] * later_batches)
+        loader = DataLoader(
+            [{"tokens": torch.tensor([1, 2, 3, n])} for n in [10] + [1] * later_batches]
+        )
         first, *_ = loader
         if is_dropped:
             del loader

@@ -13,6 +13,7 @@ from .workspace import Workspace
 NAMES = [
     "build",
     "smoke",
+    "culprit",
     "steps",
     "bench",
     "test",
@@ -28,6 +29,7 @@ NAMED_WORKLOADS = (
     r"|indexing|stacking|pooling|segments|everyday|other_ids|small)/\w+$"
 )
 RANDOM_CALLS = "tests/differential/test_random_calls.py::test_any_layout"
+DEAD_CONTEXTS = [f"tests/backend/faults/test_{name}.py" for name in ("name_the_kernel", "marks")]
 ALLOCATORS = ["expandable_segments:True", "backend:cudaMallocAsync"]
 
 
@@ -90,6 +92,7 @@ def parts(workspace: Workspace, folder: Path, filters: list[str]) -> list[Part]:
     sample = [*parallel, RANDOM_CALLS, "tests/backend/faults/test_deferred.py", "--cases=10"]
     return [
         Part("smoke", "doctor", 3, "tests.log", [python, "-m", "surefoot", "doctor"]),
+        pytest("culprit", "dead contexts", 5, *parallel, *DEAD_CONTEXTS),
         steps("steps", 14, f"{eager},liger"),
         bench("bench", 8, NAMED_WORKLOADS, 1, eager),
         bench("bench", 10, NAMED_WORKLOADS, large, eager),

@@ -11,6 +11,7 @@
 #include "backend/core/call_device.h"
 #include "backend/core/key.h"
 #include "backend/faults/delivery/summary.h"
+#include "backend/faults/foreign/dead_context.h"
 #include "backend/faults/site/python_api.h"
 #include "backend/faults/site/python_package.h"
 
@@ -113,6 +114,7 @@ std::optional<Fault> collect_fault(Whose whose, const Owner& owner) {
   try {
     process_checks->collect(whose, owner, failures);
   } catch (const c10::Error& error) {
+    report_dead_context();
     process_checks->salvage(whose, owner, failures);
     if (failures.empty()) throw;
     aftermath = c10::str("\nAfter that, CUDA failed: ", error.msg());
@@ -138,7 +140,7 @@ SlotLease::~SlotLease() {
   try {
     defer();
   } catch (const std::exception& error) {
-    TORCH_WARN("Surefoot lost track of an index check: ", error.what());
+    if (!report_dead_context()) TORCH_WARN("Surefoot lost track of an index check: ", error.what());
   }
 }
 

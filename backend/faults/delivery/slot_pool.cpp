@@ -4,24 +4,14 @@
 #include <c10/cuda/CUDAGraphsC10Utils.h>
 #include <c10/cuda/CUDAGuard.h>
 
-#include <algorithm>
+#include "backend/core/mapped_memory.h"
+#include "backend/faults/foreign/dead_context.h"
 
 namespace surefoot::backend {
 namespace {
 
 // The pool seldom grows: the driver's launch queue bounds the number of calls in flight.
 constexpr int kSlotsPerAllocation = 256;
-
-// Zeroed host memory that every device reaches at the same address.
-template <class T>
-T* allocate_mapped(size_t count) {
-  void* memory = nullptr;
-  const size_t bytes = count * sizeof(T);
-  C10_CUDA_CHECK(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped | cudaHostAllocPortable));
-  T* items = static_cast<T*>(memory);
-  std::fill_n(items, count, T{});
-  return items;
-}
 
 // Not from PyTorch's allocator, which would tie the memory to a graph's private pool.
 kernels::FailureFlags* allocate_flags(c10::DeviceIndex device) {
@@ -88,6 +78,7 @@ void SlotPool::reset_captured(SlotRecord& record) {
 void SlotPool::grow(c10::DeviceIndex device) {
   const c10::cuda::CUDAGuard on_device(device);
   const c10::cuda::CUDAStreamCaptureModeGuard relaxed(cudaStreamCaptureModeRelaxed);
+  watch_device(device);
   DeviceSlots& own = devices_[device];
   // These come first, since they make room for the rest.
   kernels::FailureFlags* flags = allocate_flags(device);

@@ -12,7 +12,8 @@ constexpr size_t kThreadsDescribed = 4;
 
 Fault summarize(std::vector<FailedCheck>& failures) {
   std::ranges::stable_sort(failures, {}, &FailedCheck::serial);
-  const FailedCheck& first = failures.front();
+  FailedCheck& first = failures.front();
+  first.call.site.name_module();
   Fault fault = describe(first.call, first.report);
   fault.is_late = first.is_replay || first.owner.pass == kNoPass;
   if (first.is_replay) {
@@ -21,8 +22,9 @@ Fault summarize(std::vector<FailedCheck>& failures) {
     fault.message += "\n  note: checks are deferred, so this is raised after that call.";
   }
   std::set<uint64_t> threads{first.owner.thread};
-  for (const FailedCheck& other : failures) {
+  for (FailedCheck& other : failures) {
     if (threads.insert(other.owner.thread).second && threads.size() <= kThreadsDescribed) {
+      other.call.site.name_module();
       fault.message += "\nIn another thread: " + describe(other.call, other.report).message;
     }
   }

@@ -94,6 +94,8 @@ Fault describe(const CallInfo& call, const FaultReport& report) {
   Fault fault{
       "",          call.op,    report.first_value * bounds.row_elements,
       bounds.size, bounds.dim, unravel(report.first_position, call.site.given_shape(list.sizes))};
+  fault.shape = call.site.given_shape(list.sizes).vec();
+  fault.fingerprint = report.fingerprint;
 
   fault.message = headline(bounds, fault.value) + "\n  " + describe_call(call);
   if (bounds.role != Role::kMaskCount) {
@@ -114,9 +116,11 @@ void raise(const Fault& fault) {
   if (has_package) {
     const c10::Scalar value =
         fault.floating_value ? c10::Scalar(*fault.floating_value) : fault.value;
-    call_package("surefoot::_raise", {fault.message, fault.is_bounds_error, fault.is_late,
-                                      fault.is_index_error_in_stock, fault.op, value, fault.size,
-                                      fault.dim, fault.position});
+    call_package("surefoot::_make_error",
+                 {fault.message, fault.is_bounds_error, fault.is_late,
+                  fault.is_index_error_in_stock, fault.op, value, fault.size, fault.dim,
+                  fault.position, fault.shape, static_cast<int64_t>(fault.fingerprint)});
+    call_package("surefoot::_raise");
   }
   if (fault.is_late || !fault.is_bounds_error) C10_THROW_ERROR(Error, fault.message);
   C10_THROW_ERROR(IndexError, fault.message);

@@ -88,6 +88,10 @@ struct Fault {
   bool is_bounds_error = true;
   bool is_late = false;  // and so no IndexError, which could end any `for` loop in silence
   std::optional<double> floating_value;  // in place of `value`
+
+  // Of the tensor that holds the value, for the search for its sample.
+  std::vector<int64_t> shape;
+  uint64_t fingerprint = 0;
 };
 
 // The coordinates of a row-major position.

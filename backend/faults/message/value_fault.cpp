@@ -60,6 +60,8 @@ Fault describe_bad_values(const CallInfo& call, const kernels::FaultReport& repo
     return fault;
   }
   fault.position = unravel(report.first_position, list.sizes);
+  fault.shape.assign(list.sizes.begin(), list.sizes.end());
+  fault.fingerprint = report.fingerprint;
   if (list.is_floating) {
     fault.floating_value = std::bit_cast<double>(report.first_value);
   } else {

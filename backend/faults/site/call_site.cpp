@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 
+#include "backend/faults/site/python_api.h"
 #include "backend/faults/site/python_package.h"
 
 namespace surefoot::backend {
@@ -26,7 +27,7 @@ std::string text_of(const SourceLine& line) {
 
 }  // namespace
 
-CallSite CallSite::noted_for_later() {
+CallSite CallSite::line_alone() {
   CallSite site;
   if (const auto node = torch::autograd::get_current_node(); node && pinned_line.path.empty()) {
     site.backward_node_ = node->name();
@@ -37,8 +38,21 @@ CallSite CallSite::noted_for_later() {
   return site;
 }
 
+CallSite CallSite::noted_for_later() {
+  std::optional<Gil> gil;  // once, for both walks
+  if (wants_call_sites() && pinned_line.path.empty() && !torch::autograd::get_current_node() &&
+      is_python_thread()) {
+    gil.emplace();
+  }
+  CallSite site = line_alone();
+  if (gil) site.modules_ = ModuleStack::of_this_thread();
+  return site;
+}
+
+void CallSite::name_module() { module_ = modules_.innermost(); }
+
 CallSite CallSite::here() {
-  CallSite site = noted_for_later();
+  CallSite site = line_alone();
   // Compiled code has no frames for the modules inside it.
   if (has_package && pinned_line.path.empty() && site.backward_node_.empty()) {
     const torch::jit::Stack names = call_package("surefoot::_running_module");
@@ -47,7 +61,7 @@ CallSite CallSite::here() {
   return site;
 }
 
-std::string CallSite::describe() const {
+std::string CallSite::describe(const char* separator) const {
   if (!backward_node_.empty()) return c10::str("in the backward pass (", backward_node_, ")");
   std::string outer;
   if (!module_.path.empty()) {
@@ -59,7 +73,7 @@ std::string CallSite::describe() const {
     outer += c10::str(outer.empty() ? "" : ", ", "reached from ", text_of(lines_.own));
   }
   if (lines_.innermost.path.empty()) return outer;
-  return c10::str("called at ", text_of(lines_.innermost), outer.empty() ? "" : "\n  ", outer);
+  return c10::str("called at ", text_of(lines_.innermost), outer.empty() ? "" : separator, outer);
 }
 
 c10::IntArrayRef CallSite::given_shape(c10::IntArrayRef sizes) const {

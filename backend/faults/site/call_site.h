@@ -7,14 +7,9 @@
 #include <string>
 
 #include "backend/faults/site/python_frames.h"
+#include "backend/faults/site/running_modules.h"
 
 namespace surefoot::backend {
-
-// The innermost `nn.Module` that has been called. The outermost one has no path.
-struct RunningModule {
-  std::string path;
-  std::string type;  // empty if there is none
-};
 
 // Unless it is unknown, this is the thread's call site. Compiled code has no frame of the user's.
 inline thread_local SourceLine pinned_line;
@@ -29,12 +24,16 @@ class CallSite {
   // Of a call that has failed.
   static CallSite here();
 
-  // Of a call that may yet fail. It has no module, which takes too long to find.
+  // Of a call that may yet fail. Its module has no name until `name_module`.
   static CallSite noted_for_later();
+  void name_module();
+
+  // With no module.
+  static CallSite line_alone();
 
   // "called at matcher.py:112", "in the backward pass (IndexBackward0)", or empty. The module and
-  // the user's own line follow on a second line.
-  std::string describe() const;
+  // the user's own line follow `separator`.
+  std::string describe(const char* separator = "\n  ") const;
 
   // "transformer.wte", or empty.
   const std::string& module_path() const { return module_.path; }
@@ -45,6 +44,7 @@ class CallSite {
  private:
   UserLines lines_;
   std::string backward_node_;
+  ModuleStack modules_;
   RunningModule module_;
   c10::DimVector given_shape_;
 };

@@ -7,7 +7,7 @@
 #include <memory>
 
 // The library does not link Python, so these are weak, and null in a process without it. None has
-// changed since Python 3.9.
+// changed since Python 3.9, but for PyFrame_GetVar, which came with 3.12.
 extern "C" {
 [[gnu::weak]] int Py_IsInitialized();
 [[gnu::weak]] void Py_IncRef(PyObject*);
@@ -20,13 +20,17 @@ extern "C" {
 [[gnu::weak]] PyObject* PyFrame_GetBack(PyObject*);
 [[gnu::weak]] PyObject* PyFrame_GetCode(PyObject*);
 [[gnu::weak]] int PyFrame_GetLineNumber(PyObject*);
+[[gnu::weak]] PyObject* PyFrame_GetVar(PyObject*, PyObject*);
 [[gnu::weak]] int PyGILState_Ensure();
 [[gnu::weak]] void* PyGILState_GetThisThreadState();
 [[gnu::weak]] void PyGILState_Release(int);
+[[gnu::weak]] PyObject* PyObject_CallNoArgs(PyObject*);
 [[gnu::weak]] PyObject* PyObject_GetAttr(PyObject*, PyObject*);
+[[gnu::weak]] PyObject* PyObject_GetItem(PyObject*, PyObject*);
 [[gnu::weak]] PyObject* PyThreadState_GetDict();
 [[gnu::weak]] const char* PyUnicode_AsUTF8AndSize(PyObject*, ssize_t*);
 [[gnu::weak]] PyObject* PyUnicode_InternFromString(const char*);
+[[gnu::weak]] PyObject* PyWeakref_NewRef(PyObject*, PyObject*);
 }
 
 namespace surefoot::backend {
@@ -53,5 +57,18 @@ class Gil {
  private:
   int state_;
 };
+
+// Calls `is_sought(frame)` from the innermost frame outwards, until it returns true. Takes the GIL.
+template <class IsSought>
+bool find_frame(IsSought is_sought) {
+  if (!is_python_thread()) return false;
+  const Gil gil;
+  PythonReference frame(PyEval_GetFrame());
+  Py_IncRef(frame.get());  // that one was borrowed
+  for (; frame != nullptr; frame.reset(PyFrame_GetBack(frame.get()))) {
+    if (is_sought(frame.get())) return true;
+  }
+  return false;
+}
 
 }  // namespace surefoot::backend

@@ -50,26 +50,19 @@ std::string_view file_of(PyObject* frame) {
   return "<a file whose name is not UTF-8>";
 }
 
-// Calls `is_sought(frame, file)` from the innermost frame outwards, until it returns true.
-template <class IsSought>
-bool find_frame(IsSought is_sought) {
-  if (!is_python_thread()) return false;
-  const Gil gil;
-  PythonReference frame(PyEval_GetFrame());
-  Py_IncRef(frame.get());  // that one was borrowed
-  for (; frame != nullptr; frame.reset(PyFrame_GetBack(frame.get()))) {
-    if (is_sought(frame.get(), file_of(frame.get()))) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
-UserLines user_lines(const SourceLine& innermost) {
+bool wants_call_sites() {
   static const bool is_wanted = !is_switched_off(std::getenv("SUREFOOT_CALL_SITES"));
+  return is_wanted;
+}
+
+UserLines user_lines(const SourceLine& innermost) {
   UserLines lines{innermost};
-  if (!is_wanted || (!innermost.path.empty() && !is_installed_file(innermost.file()))) return lines;
-  find_frame([&](PyObject* frame, std::string_view file) {
+  if (!wants_call_sites() || (!innermost.path.empty() && !is_installed_file(innermost.file())))
+    return lines;
+  find_frame([&](PyObject* frame) {
+    const std::string_view file = file_of(frame);
     if (is_library_file(file)) return false;
     const bool is_own = !is_installed_file(file);
     if (lines.innermost.path.empty() || is_own) {
@@ -83,7 +76,8 @@ UserLines user_lines(const SourceLine& innermost) {
 }
 
 bool would_mishandle_error() {
-  return find_frame([&](PyObject* /*frame*/, std::string_view file) {
+  return find_frame([&](PyObject* frame) {
+    const std::string_view file = file_of(frame);
     return std::ranges::any_of(known_files().careless_files,
                                [&](const std::string& known) { return file.ends_with(known); });
   });

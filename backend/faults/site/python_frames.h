@@ -22,8 +22,11 @@ struct UserLines {
   SourceLine own;        // if that one is in an installed package: the innermost that is not
 };
 
+// Unless SUREFOOT_CALL_SITES is 0.
+bool wants_call_sites();
+
 // `innermost` is sought, unless it is given. Takes the GIL, so never call it under a lock. The
-// lines are unknown in a thread that Python does not run, and if SUREFOOT_CALL_SITES is 0.
+// lines are unknown in a thread that Python does not run, and if they are not wanted.
 UserLines user_lines(const SourceLine& innermost = {});
 
 // Whether a caller is in one of the `careless_files`. Takes the GIL too.

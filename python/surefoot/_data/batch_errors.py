@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from torch import Tensor
 from torch.utils.data import default_collate
 
 from .fields import Path, Shape, children_of, name_of, parts_of, shape_of, subject_of
@@ -18,6 +19,7 @@ _MAX_DEPTH = 8
 # A collate function that pads by itself sees ragged fields in every batch, and may fail for any
 # other reason. Only an error that speaks of sizes is explained by them.
 _ABOUT_SIZES = re.compile("size|shape|dimension|length", re.IGNORECASE)
+_ABOUT_TYPES = re.compile("type|expected Tensor|has no attribute", re.IGNORECASE)
 
 _LABELS = re.compile(r"label|target|class|tag|seg|^(y|gt|masks?)$", re.IGNORECASE)
 _INPUTS = re.compile(r"ids$|token|attention|len|ima?ge?|pixel", re.IGNORECASE)
@@ -42,9 +44,10 @@ class _Column(NamedTuple):
 
 
 @dataclass
-class _RaggedField:
+class _OddField:
     name: str
     extents: list[str]  # one for each sample
+    problem: str = "is ragged"
     fill: int | None = None  # the padding to suggest, if padding would do
     advice: str = ""
 
@@ -75,10 +78,6 @@ def _columns(column: _Column, enclosing: tuple[int, ...] = ()) -> Iterator[_Colu
             yield from _columns(inner, (*enclosing, id(nodes[0])))
 
 
-def _has_rank(array: Any) -> bool:
-    return not isinstance(array, list | tuple) or len(array) > 0
-
-
 def _differ_in_channels(name: str, shapes: list[Shape]) -> bool:
     """Grey, colour and transparent images, with their channels first, last or left out."""
 
@@ -98,10 +97,16 @@ def _type_name(array: Any) -> str:
     return str(getattr(array, "dtype", type(array).__name__)).removeprefix("torch.")
 
 
+def _untyped(nodes: Sequence[Any]) -> list[bool]:
+    """Which are arrays that were made from `[]`, and so hold floats among integers."""
+    has_integers = any("int" in _type_name(node) for node in nodes)
+    return [has_integers and shape_of(n) == (0,) and "float" in _type_name(n) for n in nodes]
+
+
 def _fill_for(column: _Column) -> int:
     """Padding that is taken for class 0 trains in silence. Integers may be labels by any name."""
     name = next((key for key in reversed(column.path) if isinstance(key, str)), "")
-    kind = _type_name(next(filter(_has_rank, column.nodes)))
+    kind = _type_name(max(column.nodes, key=lambda node: shape_of(node) != (0,)))
     if kind == "uint8":
         return 255 if _LABELS.search(name) else 0
     if "label" in name.lower() and kind != "bool":
@@ -110,16 +115,21 @@ def _fill_for(column: _Column) -> int:
     return -100 if kind.startswith("int") and not is_input else 0
 
 
-def _ragged(column: _Column) -> _RaggedField | None:
+def _ragged(column: _Column) -> _OddField | None:
     name, nodes = name_of(column.path), column.nodes
     shapes = [shape for node in nodes if (shape := shape_of(node)) is not None]
     if len(shapes) < len(nodes):
         is_ragged = _has_ragged_lengths(nodes)
-        return _RaggedField(name, [f"length {len(node)}" for node in nodes]) if is_ragged else None
+        return _OddField(name, [f"length {len(node)}" for node in nodes]) if is_ragged else None
     if len(set(shapes)) == 1:
         return None
-    field = _RaggedField(name, [str(list(shape)) for shape in shapes])
-    ranks = {len(shape) for shape, node in zip(shapes, nodes, strict=True) if _has_rank(node)}
+    field = _OddField(name, [str(list(shape)) for shape in shapes])
+    ranks = {len(shape) for shape in shapes if shape != (0,)}
+    if any(untyped := _untyped(nodes)):
+        field.advice = "an array that is made from [] holds floats: give it the others' dtype"
+        field.extents = [f"{_type_name(n)} {e}" for n, e in zip(nodes, field.extents, strict=True)]
+        if len({shape for shape, odd in zip(shapes, untyped, strict=True) if not odd}) == 1:
+            field.problem = "is empty and of another type in some samples"
     if _differ_in_channels(name, shapes):
         field.advice = 'if these are images, give all the same channels, as by convert("RGB")'
     elif len(ranks) == 1 and not column.is_in_object:
@@ -127,7 +137,7 @@ def _ragged(column: _Column) -> _RaggedField | None:
     return field
 
 
-def _describe(field: _RaggedField, samples: Samples) -> str:
+def _describe(field: _OddField, samples: Samples) -> str:
     counts = Counter(field.extents)
     rarest_first = sorted(counts, key=counts.__getitem__)
     lines = [
@@ -135,7 +145,7 @@ def _describe(field: _RaggedField, samples: Samples) -> str:
         for extent in rarest_first[:_MAX_LISTED]
     ]
     shown, advice = _shortened(lines, len(counts)), [field.advice] * bool(field.advice)
-    return "\n    ".join([f"{subject_of(field.name)} is ragged:", *shown, *advice])
+    return "\n    ".join([f"{subject_of(field.name)} {field.problem}:", *shown, *advice])
 
 
 def _suggest(fills: dict[str, int], collate: Callable[..., Any]) -> str:
@@ -158,6 +168,21 @@ def _explain_sizes(
     fills = {field.name: field.fill for field in fields if field.fill is not None}
     lines = _shortened([_describe(field, samples) for field in fields])
     return [*lines, _suggest(fills, collate)] if fills else lines
+
+
+def _kind_of(node: Any) -> str:
+    name = _type_name(node)
+    if isinstance(node, Tensor):
+        return f"a tensor of {name}"
+    if hasattr(node, "dtype"):
+        return f"NumPy's {name}"
+    return f"Python's {type(node).__name__}"
+
+
+def _explain_types(columns: list[_Column], samples: Samples) -> Iterator[str]:
+    for path, nodes, _ in columns:
+        if len(set(kinds := [_kind_of(node) for node in nodes])) > 1:
+            yield _describe(_OddField(name_of(path), kinds, "has different types"), samples)
 
 
 def _explain_missing(columns: list[_Column], samples: Samples, key: Any) -> Iterator[str]:
@@ -193,10 +218,14 @@ def explain(error: Exception, samples: Samples, collate: Callable[..., Any]) -> 
     columns, text = list(_columns(_Column((), samples.values, False))), str(error)
     if "NoneType" in text:
         return _shortened(list(_explain_nones(columns, samples)))
+    lines: list[str] = []
     if isinstance(error, KeyError | AttributeError):
         key = error.args[0] if isinstance(error, KeyError) else error.name
-        return _shortened(list(_explain_missing(columns, samples, key)))
-    if isinstance(error, TypeError):
-        return _shortened(list(_explain_objects(columns, samples, text)))
-    is_about_sizes = isinstance(error, RuntimeError | ValueError) and _ABOUT_SIZES.search(text)
-    return _explain_sizes(columns, samples, collate) if is_about_sizes else []
+        lines = _shortened(list(_explain_missing(columns, samples, key)))
+    elif isinstance(error, TypeError):
+        lines = _shortened(list(_explain_objects(columns, samples, text)))
+    elif isinstance(error, RuntimeError | ValueError) and _ABOUT_SIZES.search(text):
+        lines = _explain_sizes(columns, samples, collate)
+    if not lines and (isinstance(error, TypeError) or _ABOUT_TYPES.search(text)):
+        return _shortened(list(_explain_types(columns, samples)))
+    return lines

@@ -110,16 +110,19 @@ def _array_field(found: Mapping[str, Field], name: str, sample: Any, position: i
     return field
 
 
+def _alike(tensors: list[Tensor]) -> list[Tensor]:
+    """An empty one has no say in the type, and one that was made from `[]` none in the rank."""
+    model = max(tensors, key=lambda t: (t.numel() > 0, t.shape != (0,), not t.is_floating_point()))
+    return [
+        t if t.numel() else model.new_empty([0] * model.dim() if t.shape == (0,) else t.shape)
+        for t in tensors
+    ]
+
+
 def _pad_field(name: str, values: list[Any], fill: complex) -> tuple[list[Any], list[Tensor]]:
     """Each value padded, and its size. A NumPy array stays one, since `base` may expect that."""
     try:
-        tensors = [torch.as_tensor(value) for value in values]
-        # An empty list has no type or rank of its own.
-        if (model := next((tensor for tensor in tensors if tensor.numel()), None)) is not None:
-            for i, value in enumerate(values):
-                if isinstance(value, list | tuple) and not value:
-                    tensors[i] = model.new_empty([0] * model.dim())
-        batch, sizes = pad_stack(tensors, fill)
+        batch, sizes = pad_stack(_alike([torch.as_tensor(value) for value in values]), fill)
         _warn_of_changed_fill(name, fill, batch.dtype)
     except (RuntimeError, TypeError) as error:
         raise type(error)(f"Collate cannot pad {name!r}: {error}") from None

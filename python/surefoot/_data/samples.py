@@ -1,6 +1,10 @@
-"""Finds the sample that a bad index came from, among the last batches of each DataLoader."""
+"""Finds the sample that a bad index came from, among the last batches of each DataLoader.
 
-import math
+A wrong name is worse than none. So a field is named only if the whole index tensor was made from
+it, and a sample only if it is known to have brought that entry.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -9,11 +13,16 @@ import torch
 from torch import Tensor
 from torch.utils.data import Subset
 
+from .._torch_internals import DisableTorchFunction
+from .digests import samples_with
 from .fields import Path, name_of, subject_of
 from .history import Batch, History, histories
 from .snapshot import values_of
+from .views import BadIndex, find_entry
 
-_MAX_FINDS, _MAX_INDICES = 3, 8  # in a message
+_MAX_FINDS, _MAX_CANDIDATES = 3, 64  # in a message
+_TELLING = 3  # so many good entries are no coincidence
+_MAX_ENTRIES = 1 << 25  # of a field that is searched
 
 
 def dataset_indices(dataset: Any, indices: Sequence[Any]) -> list[Any]:
@@ -24,83 +33,90 @@ def dataset_indices(dataset: Any, indices: Sequence[Any]) -> list[Any]:
     return [i.tolist() if hasattr(i, "tolist") else i for i in found]
 
 
-class _Find(NamedTuple):
-    is_at_position: bool
-    batch: Batch
-    history: History
-    path: Path
-    shape: torch.Size
-    row: int
-
-
-def _is_first_bad(entries: Tensor, number: int, size: int) -> bool:
-    """An error names the first bad value. What is negative or 255 may have been ignored."""
-    before = entries[:number].long()
-    return not ((before >= size) & (before != 255)).any()
-
-
-def _row_at_position(
-    values: Tensor, value: int, size: int, position: tuple[int, ...]
-) -> int | None:
-    """Where the field was the index as it is, or flattened."""
-    shape = (values.numel(),) if len(position) == 1 else values.shape
-    if len(position) != len(shape) or not all(map(int.__lt__, position, shape)):
-        return None
-    number = sum(i * math.prod(shape[d + 1 :]) for d, i in enumerate(position))
-    entries = values.flatten()
-    is_there = entries[number].item() == value and _is_first_bad(entries, number, size)
-    return number // math.prod(values.shape[1:]) if is_there else None
-
-
-def _row_led_by(values: Tensor, value: int, size: int) -> int | None:
-    """Where it was sliced or shifted first: a row in which no other bad value comes before."""
-    limits = torch.iinfo(values.dtype)
-    if not limits.min <= value <= limits.max:
-        return None
-    rows = values.reshape(len(torch.atleast_1d(values)), -1)
-    holds, firsts = (rows == value).max(1)
-    holders: list[int] = holds.nonzero().flatten().tolist()
-    return next((i for i in holders if _is_first_bad(rows[i], int(firsts[i]), size)), None)
-
-
-def _finds(value: int, size: int, position: tuple[int, ...]) -> Iterator[_Find]:
-    for history in histories():
-        for batch in list(history.batches):
-            for path, kept in batch.fields:
-                if (values := values_of(kept)) is None:
-                    continue
-                place = batch, history, path, values.shape
-                if (row := _row_at_position(values, value, size, position)) is not None:
-                    yield _Find(True, *place, row)
-                elif (row := _row_led_by(values, value, size)) is not None:
-                    yield _Find(False, *place, row)
-
-
-def _place(find: _Find) -> str:
-    history, given = find.history, find.batch.indices
-    if given is None or history.is_stream:
-        return f"in row {find.row} of a recent batch"
-    subset = history.subset and history.subset()
-    indices = dataset_indices(subset, given if history.is_batched else [given])
+def one_of(indices: Sequence[Any]) -> str:
+    """All the candidates or none, since a part of them might leave out the guilty one."""
     if len(indices) == 1:
-        return f"at dataset index {indices[0]}"
-    if find.shape[:1] == (len(indices),):
-        doubt = "" if history.keeps_order else ", if collate_fn keeps the samples in order"
-        return f"at dataset index {indices[find.row]}{doubt}"
-    more = [f"and {len(indices) - _MAX_INDICES} more"] * (len(indices) > _MAX_INDICES)
-    return f"at one of dataset indices {', '.join([*map(str, indices[:_MAX_INDICES]), *more])}"
+        return f"dataset index {indices[0]}"
+    if len(indices) > _MAX_CANDIDATES:
+        return f"one of a batch's {len(indices)} samples"
+    return f"one of dataset indices {', '.join(map(str, indices))}"
 
 
-def where_found(value: int, size: int, position: tuple[int, ...]) -> list[str]:
-    """Lines for a message. A value that is in bounds, or has no position, is not looked for."""
-    if not position or 0 <= value < size:
+class _Source(NamedTuple):
+    path: Path
+    values: Tensor
+    parts: list[Path]  # if it is a join
+
+
+def _joined(parts: list[Tensor], history: History) -> Tensor:
+    if history.keeps_order and len({part.shape for part in parts}) == 1:
+        return torch.stack(parts, 1)  # `default_collate` makes a tensor of each item of a list
+    is_table = len({part.shape[1:] for part in parts}) == 1
+    return torch.cat(parts if is_table else [part.flatten() for part in parts])
+
+
+def _fields_with(value: int, batch: Batch, history: History) -> Iterator[_Source]:
+    """Those that hold the value: the joins of a list's items, then the fields."""
+    kept = [(path, values_of(each)) for path, each in batch.fields]
+    fields = {
+        path: torch.atleast_1d(values).long()
+        for path, values in kept
+        if values is not None and values.numel() <= _MAX_ENTRIES
+    }
+    holders = [path for path, values in fields.items() if (values == value).any()]
+    lists: dict[tuple[Path, Path], list[Path]] = defaultdict(list)
+    for path in fields if holders else ():
+        for i in (i for i, key in enumerate(path) if type(key) is int):
+            lists[path[:i], path[i + 1 :]].append(path)
+    for (outer, inner), paths in lists.items():
+        if len(paths) > 1 and not set(paths).isdisjoint(holders):
+            yield _Source(outer + inner, _joined([fields[path] for path in paths], history), paths)
+    yield from (_Source(path, fields[path], []) for path in holders)
+
+
+def _place(batch: Batch, history: History, values: Tensor, number: int, is_join: bool) -> str:
+    row = f"in row {number // values[0].numel()} of"
+    if batch.indices is None or history.is_stream:
+        return "in a recent batch" if is_join else f"{row} a recent batch"
+    subset = history.subset and history.subset()
+    indices = dataset_indices(subset, batch.indices if history.is_batched else [batch.indices])
+    has_rows = len(values) == len(indices) > 1
+    if has_rows and history.keeps_order:
+        return f"at {one_of([indices[number // values[0].numel()]])}"
+    if batch.digests and (places := samples_with(batch.digests, values, number)):
+        return f"at {one_of([indices[place] for place in sorted(places)])}"
+    return f"{row} the batch, " * (has_rows and not is_join) + f"at {one_of(indices)}"
+
+
+def _finds(index: BadIndex) -> dict[str, str]:
+    """The newest first: where each is, and in which field."""
+    batches = [(batch, history) for history in histories() for batch in list(history.batches)]
+    batches.sort(key=lambda each: -each[0].serial)
+    finds: dict[str, str] = {}
+    for batch, history in batches:
+        # A short index proves little, so it must be in the batch that the program is working on. If
+        # it is, that loader's others are candidates too, since the error may be late.
+        is_newest = history is batches[0][1] and (batch is batches[0][0] or bool(finds))
+        has_one_sample = not history.is_batched or len(batch.indices or ()) == 1
+        least_good = int(not has_one_sample) if is_newest and not history.has_ended else _TELLING
+        explained: set[Path] = set()
+        for path, values, parts in _fields_with(index.value, batch, history):
+            if (
+                path not in explained
+                and (number := find_entry(values, index, least_good)) is not None
+            ):
+                explained.update(parts)
+                place = _place(batch, history, values, number, bool(parts))
+                finds.setdefault(place, subject_of(name_of(path)))
+    return finds
+
+
+def where_found(index: BadIndex) -> list[str]:
+    """A line for a message, or none. A value that is in bounds is not looked for."""
+    if 0 <= index.value < index.size:
         return []
-    with suppress(Exception):  # the fault matters more
-        finds = list(_finds(value, size, position))
-        best = [find for find in finds if find.is_at_position] or finds
-        best.sort(key=lambda find: -find.batch.serial)
-        lines = (
-            f"found: {value} is in {subject_of(name_of(find.path))} {_place(find)}" for find in best
-        )
-        return list(dict.fromkeys(lines))[:_MAX_FINDS]
+    with suppress(Exception), DisableTorchFunction():  # the fault matters more
+        finds = [f"in {field} {place}" for place, field in _finds(index).items()]
+        if 0 < len(finds) <= _MAX_FINDS:
+            return [f"found: {index.value} is {', or '.join(finds)}"]
     return []

@@ -1,4 +1,4 @@
-"""Copies the integers out of a good batch, which must not notice.
+"""Copies the labels out of a good batch, which must not notice.
 
 None of the user's code runs: no property, `__getitem__`, `keys`, iterator or `__torch_function__`.
 So a value is known by `type`, since `isinstance` asks for its `__class__`, and is read by the
@@ -21,7 +21,7 @@ from .._torch_internals import DisableTorchFunction, call_unseen, version_of
 from .fields import Path
 
 BYTES_COPIED = 1 << 20  # of each batch. A field that does not fit is known while it lives.
-_NODES_VISITED = 256
+_NODES_VISITED = 2048
 _SHORT = 16  # a longer sequence is taken to be all alike
 _MAX_INDICES = 1 << 14
 
@@ -91,37 +91,59 @@ def _parts(node: Any, kind: Any, room: int) -> Iterable[tuple[Any, Any]]:
     return [(None if str(_name(key)).startswith(hidden) else key, each) for key, each in attributes]
 
 
-def _tensors_in(batch: Any) -> tuple[list[Path], list[Tensor]]:
-    """The outermost first."""
-    paths, tensors, room = [], [], _NODES_VISITED
+def is_numpy(kind: type) -> bool:
+    """Whether it is NumPy's own array or scalar."""
+    return kind.__module__ == "numpy" and hasattr(kind, "tolist")
+
+
+def _is_numbers(part: Any, kind: type) -> bool:
+    if kind is list:
+        return bool(part) and type(part[0]) in (int, float)
+    return kind is int or kind is float or (kind not in _ATOMS and is_numpy(kind))
+
+
+def leaves_of(batch: Any, of_samples: bool = False) -> tuple[list[Path], list[Any]]:
+    """Its tensors, the outermost first.
+
+    In a list of samples, they include numbers, lists of numbers and NumPy's arrays, and the items
+    of a list inside a sample share its path.
+    """
+    paths, leaves, room = [], [], _NODES_VISITED
     holders: list[tuple[Path, Any]] = [((), {None: batch})]
     for path, holder in holders:  # which grows
+        is_merged = of_samples and len(path) > 1 and type(holder) is list
         for key, part in _parts(holder, type(holder), room):
             room -= 1
-            if (kind := type(part)) in _ATOMS:
+            kind = type(part)
+            is_leaf = issubclass(kind, Tensor) or (
+                of_samples and part is not batch and _is_numbers(part, kind)
+            )
+            if kind in _ATOMS and not is_leaf:
                 continue
-            if kind in _SEQUENCES and len(part) > _SHORT and type(part[0]) in _ATOMS:
+            is_long = kind in _SEQUENCES and len(part) > _SHORT and type(part[0]) in _ATOMS
+            if is_long and not is_leaf and not (of_samples and part is batch):
                 if type(holder) in _SEQUENCES and len(holder) > _SHORT:
                     break  # its other rows are alike
                 continue
-            inner = path if key is None else (*path, key if type(key) in _ATOMS else _name(key))
-            if issubclass(kind, Tensor):
+            is_named = key is not None and not is_merged
+            inner = (*path, key if type(key) in _ATOMS else _name(key)) if is_named else path
+            if is_leaf:
                 paths.append(inner)
-                tensors.append(part)
+                leaves.append(part)
             else:
                 holders.append((inner, part))
         if room <= 0:
             break
-    return paths, tensors
+    return paths, leaves
 
 
 def index_fields(batch: Any) -> list[Field]:
-    """Its integer CPU tensors."""
-    paths, tensors = _tensors_in(batch)
+    """Its CPU tensors that may hold indices."""
+    paths, tensors = leaves_of(batch)
     if not tensors:
         return []
     with DisableTorchFunction():
-        copies = call_unseen(ops._copy_integers, tensors, BYTES_COPIED)
+        copies = call_unseen(ops._copy_labels, tensors, BYTES_COPIED)
         return [
             (path, Reference(weakref.ref(copy), version_of(copy)) if copy is tensor else copy)
             for path, tensor, copy in zip(paths, tensors, copies, strict=True)
@@ -144,6 +166,5 @@ def plain_indices(given: Any, depth: int = 2) -> Any:
         with DisableTorchFunction():
             is_plain = given.is_cpu and given.numel() <= _MAX_INDICES
             return given.tolist() if is_plain else None
-    is_numpy = kind.__module__ == "numpy" and hasattr(kind, "tolist")
-    is_plain = is_numpy and given.dtype.kind in "iu" and given.size <= _MAX_INDICES
+    is_plain = is_numpy(kind) and given.dtype.kind in "iu" and given.size <= _MAX_INDICES
     return given.tolist() if is_plain else None

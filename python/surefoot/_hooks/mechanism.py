@@ -9,11 +9,13 @@ or a failure, upon which the call goes on without it.
 
 import enum
 import inspect
+import os
 import sys
 import warnings
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from functools import reduce, wraps
+from types import ClassMethodDescriptorType, TracebackType
 from typing import Any
 
 from torch.compiler import is_dynamo_compiling
@@ -22,6 +24,8 @@ from _surefoot import Error
 from _surefoot.imports import AfterImport
 
 from .._torch_internals import TORCH_VERSION, never_compile, set_frame_compiler
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 Function = Callable[..., Any]
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -36,11 +40,19 @@ class Outcome:
 Steps = Generator[Arguments | None, Outcome, None]
 
 
+def _without_ours(traceback: TracebackType | None) -> TracebackType | None:
+    """An error passes through a hook as if it were not there. Python 3.10 shows it all the same."""
+    while traceback and traceback.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+        traceback = traceback.tb_next
+    return traceback
+
+
 class When(enum.Enum):
     """Only the first kind comes out again. The others serve what can outlive its guard."""
 
     ENABLED = "From `enable` to `disable`"
     ON = "Once Surefoot has been on"
+    STRICT = "Once strict mode has been on"
     PENDING = "Once a check has been deferred or captured"
 
 
@@ -119,12 +131,19 @@ class Hook:
         return reduce(getattr, path, sys.modules[self.module]), name
 
     def _current(self) -> Any:
-        return getattr(*self._place())
+        """A class method is given unbound, so that it takes whichever class it is called on."""
+        found = inspect.getattr_static(*self._place())
+        return found.__func__ if isinstance(found, staticmethod | classmethod) else found
 
     def _replace(self, function: Function) -> None:
         owner, name = self._place()
-        is_static = isinstance(vars(owner).get(name), staticmethod)
-        setattr(owner, name, staticmethod(function) if is_static else function)
+        found = inspect.getattr_static(owner, name)
+        if isinstance(found, classmethod | ClassMethodDescriptorType):
+            setattr(owner, name, classmethod(function))
+        else:
+            setattr(
+                owner, name, staticmethod(function) if isinstance(found, staticmethod) else function
+            )
 
     def _advance(self, steps: Steps, outcome: Outcome | None) -> Arguments | None:
         try:
@@ -163,6 +182,10 @@ class Hook:
                         set_frame_compiler(None)
                         self._advance(steps, outcome)
                         return outcome.result
+            except BaseException as error:
+                set_frame_compiler(None)
+                BaseException.with_traceback(error, _without_ours(error.__traceback__))
+                raise
             finally:
                 outcome.error = None  # or it and this frame keep each other alive
                 set_frame_compiler(compiler)

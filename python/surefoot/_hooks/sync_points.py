@@ -76,6 +76,7 @@ def watch_cells(get_shell: Function) -> None:
     def report(result: Any) -> None:
         if result is None or isinstance(result.error_in_exec, KeyboardInterrupt | SystemExit):
             return
+        call_unseen(ops._report_dead_context)
         try:
             call_unseen(ops._wait_for_step)
         except RuntimeError as error:

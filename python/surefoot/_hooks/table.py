@@ -4,13 +4,25 @@ import threading
 from functools import partial
 
 from .._torch_internals import COMPILED_CHECKS_FROM
-from . import compiler, loaders, relayed_errors, replicas, sharding, sync_points
+from . import (
+    compiler,
+    fetchers,
+    foreign_calls,
+    loaders,
+    relayed_errors,
+    replicas,
+    sharding,
+    sync_points,
+)
 from .mechanism import Hook, OfferedHook, When
 
 __all__ = ["HOOKS", "When", "install", "uninstall"]
 
 _FETCH, _LOADER = "torch.utils.data._utils.fetch", "torch.utils.data.dataloader"
-_EXPLAINS, _REMEMBERS = "explain a batch that fails to collate", "name the sample with a bad index"
+_FUNCTION = "torch.autograd.function"
+_EXPLAINS, _REMEMBERS = "explain a batch that fails", "name the sample with a bad index"
+_MOURNS = "say what a worker was loading when it died"
+_MARKS = "name the call that kills the CUDA context"
 _RELAYS = "keep the attributes of an error from a worker or a replica"
 _COMPILES, _SHARDS = "check the code that torch.compile generates", "check a sharded vocabulary"
 _WAITS, _POLLS = "wait for pending checks", "raise a fault that is known by then"
@@ -18,6 +30,7 @@ _REPLAYS = "wait for the checks in a CUDA graph"
 
 _enabled = partial(Hook, when=When.ENABLED)
 _on = partial(Hook, when=When.ON)
+_strict = partial(Hook, purpose=_MARKS, when=When.STRICT)
 _compiling = partial(_on, since=COMPILED_CHECKS_FROM)
 _pending = partial(Hook, when=When.PENDING, raises=RuntimeError)  # as a dead context's error is
 
@@ -25,12 +38,15 @@ _pending = partial(Hook, when=When.PENDING, raises=RuntimeError)  # as a dead co
 # a program that has done `from torch import save`.
 # fmt: off
 HOOKS: list[Hook] = [
-    _enabled(_FETCH, "_MapDatasetFetcher.fetch", loaders.fetch, _EXPLAINS),
-    _enabled(_FETCH, "_IterableDatasetFetcher.fetch", loaders.fetch, _EXPLAINS),
-    _enabled(_FETCH, "_IterableDatasetFetcher.__init__", loaders.begin_stream, _EXPLAINS),
+    _enabled(_FETCH, "_MapDatasetFetcher.fetch", fetchers.fetch, _EXPLAINS),
+    _enabled(_FETCH, "_IterableDatasetFetcher.fetch", fetchers.fetch, _EXPLAINS),
+    _enabled(_FETCH, "_IterableDatasetFetcher.__init__", fetchers.begin_stream, _EXPLAINS),
     _enabled(_LOADER, "_BaseDataLoaderIter.__init__", loaders.begin_epoch, _REMEMBERS),
     _enabled(_LOADER, "_BaseDataLoaderIter._next_index", loaders.next_indices, _REMEMBERS),
     _enabled(_LOADER, "_BaseDataLoaderIter.__next__", loaders.next_batch, _REMEMBERS),
+    _enabled(_LOADER, "_MultiProcessingDataLoaderIter._try_get_data", loaders.worker_died, _MOURNS),
+    _enabled("torch.utils.data._utils.signal_handling", "_error_if_any_worker_fails",
+             loaders.worker_died, _MOURNS),
     _enabled("torch._utils", "ExceptionWrapper.__init__", relayed_errors.wrap, _RELAYS),
     _enabled("torch._utils", "ExceptionWrapper.reraise", relayed_errors.reraise, _RELAYS),
     _enabled("torch.nn", "Module.named_parameters", replicas.named_parameters,
@@ -51,6 +67,15 @@ HOOKS: list[Hook] = [
     _on("torch.distributed.tensor.parallel.loss", "_nll_loss_forward", sharding.loss, _SHARDS),
     _on("torch.distributed.tensor.parallel.loss", "_nll_loss_and_log_softmax_backward",
         sharding.loss_gradient, _SHARDS),
+    OfferedHook("IPython", "get_ipython", sync_points.watch_cells, _WAITS, When.ON),
+
+    # Function.apply calls this, so it also reaches a program that has kept `MyFunction.apply`.
+    _strict(_FUNCTION, "_SingleLevelFunction.apply", foreign_calls.forward),
+    _strict(_FUNCTION, "BackwardCFunction.apply", foreign_calls.backward),
+    # Triton's own launch hooks would see no tensors, and would slow Inductor's launcher down.
+    _strict("triton.runtime.jit", "JITFunction.run", foreign_calls.triton_launch),
+    _strict("torch._ops", "_get_packet", foreign_calls.look_up_op),
+    OfferedHook("torch", "ops", foreign_calls.mark_ops, _MARKS, When.STRICT),
 
     _pending("torch.autograd", "_engine_run_backward", sync_points.backward, _WAITS),
     # torch.compiler resets the one above from this.
@@ -60,7 +85,6 @@ HOOKS: list[Hook] = [
     _pending("torch.serialization", "_check_save_filelike", sync_points.save_to_path, _WAITS),
     _pending("torch.serialization", "_save", sync_points.save_to_file, _WAITS),
     _pending("torch.serialization", "_legacy_save", sync_points.save_to_file, _WAITS),
-    OfferedHook("IPython", "get_ipython", sync_points.watch_cells, _WAITS, When.PENDING),
     _pending("torch._C", "_cuda_synchronize", sync_points.synchronize, _POLLS),
     _pending("torch._C", "_accelerator_synchronizeDevice", sync_points.synchronize, _POLLS,
              since=(2, 6)),

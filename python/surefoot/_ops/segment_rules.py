@@ -29,7 +29,17 @@ def _fake_segment_mean(x: Tensor, segment_ids: Tensor, num_segments: int) -> tup
     return _fake_mean(x, num_segments)
 
 
-def _fake_segment_mean_backward(grad: Tensor, segment_ids: Tensor, starts: Tensor) -> Tensor:
+def _fake_segment_sum(x: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
+    return x.new_empty(num_segments, x.shape[1])
+
+
+def _fake_segment_max(x: Tensor, segment_ids: Tensor, num_segments: int) -> tuple[Tensor, Tensor]:
+    result = x.new_empty(num_segments, x.shape[1])
+    dtype = torch.int64 if x.dtype == torch.float64 else torch.int32
+    return result, torch.empty_like(result, dtype=dtype)
+
+
+def _fake_gradient_by_row(grad: Tensor, segment_ids: Tensor, *saved: Tensor) -> Tensor:
     return grad.new_empty(segment_ids.shape[0], grad.shape[1])
 
 
@@ -63,8 +73,8 @@ def _fake_segment_instance_norm_backward(
     return x.new_empty(x.shape), mean.new_empty(2, x.shape[1])
 
 
-# The two means and their gradients. They are linear, so each is its own forward derivative, and the
-# gradient of its own gradient.
+# The sum, the two means and their gradients. They are linear, so each is its own forward
+# derivative, and the gradient of its own gradient.
 
 _Gradients = tuple[Tensor | None, ...]
 
@@ -90,6 +100,10 @@ def _segment_mean_gradient(ctx: Any, grad: Tensor | None, _: None) -> _Gradients
     return ops._segment_mean_backward.default(grad, *ctx.saved_tensors), None, None
 
 
+def _segment_sum_gradient(ctx: Any, grad: Tensor) -> _Gradients:
+    return ops._segment_sum_backward.default(grad, *ctx.saved_tensors), None, None
+
+
 def _sparse_avg_pool_gradient(ctx: Any, grad: Tensor | None, _: None) -> _Gradients:
     if grad is None:
         return (None,) * 4
@@ -102,10 +116,41 @@ def _segment_mean_again(ctx: Any, grad: Tensor) -> _Gradients:
     return ops._segment_mean.default(grad, segment_ids, ctx.rows)[0], None, None
 
 
+def _segment_sum_again(ctx: Any, grad: Tensor) -> _Gradients:
+    return ops._segment_sum.default(grad, *ctx.saved_tensors, ctx.rows), None
+
+
 def _sparse_avg_pool_again(ctx: Any, grad: Tensor) -> _Gradients:
     in_rows, out_rows, _ = ctx.saved_tensors
     pooled, _ = ops._sparse_avg_pool.default(grad, in_rows, out_rows, ctx.rows)
     return pooled, None, None, None, None
+
+
+# The maximum. Once its winners are known it is linear too, and so is its gradient.
+
+
+def _save_max(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    _save_linear(ctx, inputs, output)
+    ctx.save_for_forward(output[1])
+
+
+def _at_winners(x: Tensor, winners: Tensor) -> Tensor:
+    """An empty segment's is -1, which picks a row of zeros."""
+    return torch.nn.functional.pad(x, (0, 0, 1, 0)).gather(0, winners.long() + 1)
+
+
+def _max_gradient(ctx: Any, grad: Tensor | None, _: None) -> _Gradients:
+    if grad is None:
+        return (None,) * 3
+    return ops._segment_max_backward.default(grad, *ctx.saved_tensors), None, None
+
+
+def _max_tangent(ctx: Any, tangent: Tensor, *_: object) -> _Gradients:
+    return _at_winners(tangent, *ctx.saved_tensors), None
+
+
+def _max_again(ctx: Any, grad: Tensor) -> _Gradients:
+    return _at_winners(grad, ctx.saved_tensors[1]), None, None
 
 
 # The norm
@@ -176,15 +221,36 @@ def _vmap_in_turn(op: Callable[..., Any], info: Any, dims: _Dims, *inputs: Any) 
     return torch.stack(outputs), 0
 
 
-def _vmap_linear(op: Callable[..., Any], info: Any, dims: _Dims, *inputs: Any) -> tuple[Any, Any]:
-    """Items that share their ids are only more channels."""
-    if dims[0] is None or any(dim is not None for dim in dims[1:]):
+def _vmap_as_channels(
+    op: Callable[..., Any], info: Any, dims: _Dims, *inputs: Any
+) -> tuple[Any, Any]:
+    """Items that share their ids are only more channels, of each matrix that goes in or out."""
+
+    def is_matrix(value: Any, dim: int | None) -> bool:
+        return isinstance(value, Tensor) and value.dim() - (dim is not None) == 2
+
+    def widened(value: Any, dim: int | None) -> Any:
+        if not is_matrix(value, dim):
+            return value
+        items = (
+            value[:, None].expand(-1, info.batch_size, -1) if dim is None else value.movedim(dim, 1)
+        )
+        # The copy is for the winners, which kernels expect to be dense and aligned.
+        return (
+            items.flatten(1)
+            if items.is_floating_point()
+            else items.flatten(1).clone(memory_format=torch.contiguous_format)
+        )
+
+    given = list(zip(inputs, dims, strict=True))
+    if any(dim is not None and not is_matrix(value, dim) for value, dim in given):
         return _vmap_in_turn(op, info, dims, *inputs)
-    features = inputs[0].movedim(dims[0], 1)
-    output = op(features.flatten(1), *inputs[1:])
-    if isinstance(output, tuple):
-        return (output[0].unflatten(1, features.shape[1:]), output[1]), (1, None)
-    return output.unflatten(1, features.shape[1:]), 1
+    arguments = [widened(*each) for each in given]
+    sizes = info.batch_size, arguments[0].shape[1] // max(info.batch_size, 1)
+    if isinstance(output := op(*arguments), Tensor):
+        return output.unflatten(1, sizes), 1
+    outputs = tuple(each.unflatten(1, sizes) if each.dim() == 2 else each for each in output)
+    return outputs, tuple(1 if each.dim() == 2 else None for each in output)
 
 
 _rules = torch.library.Library("surefoot", "FRAGMENT")
@@ -204,13 +270,22 @@ def _register(
 
 
 def _register_linear(op: Any, fake: Callable[..., Any], gradient: Callable[..., Any]) -> None:
-    _register(op, fake, _save_linear, gradient, partial(_linear_tangent, op), _vmap_linear)
+    _register(op, fake, _save_linear, gradient, partial(_linear_tangent, op), _vmap_as_channels)
 
 
 _register_linear(ops._segment_mean.default, _fake_segment_mean, _segment_mean_gradient)
-_register_linear(
-    ops._segment_mean_backward.default, _fake_segment_mean_backward, _segment_mean_again
+_register_linear(ops._segment_mean_backward.default, _fake_gradient_by_row, _segment_mean_again)
+_register_linear(ops._segment_sum.default, _fake_segment_sum, _segment_sum_gradient)
+_register_linear(ops._segment_sum_backward.default, _fake_gradient_by_row, _segment_sum_again)
+_register(
+    ops._segment_max.default,
+    _fake_segment_max,
+    _save_max,
+    _max_gradient,
+    _max_tangent,
+    _vmap_as_channels,
 )
+_register_linear(ops._segment_max_backward.default, _fake_gradient_by_row, _max_again)
 _register_linear(ops._sparse_avg_pool.default, _fake_sparse_avg_pool, _sparse_avg_pool_gradient)
 _register_linear(
     ops._sparse_avg_pool_backward.default, _fake_sparse_avg_pool_backward, _sparse_avg_pool_again

@@ -21,6 +21,21 @@ def segment_mean(x: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
     return means
 
 
+def segment_sum(x: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
+    """The sum of each segment's rows. The rest is as in `segment_mean`."""
+    sums: Tensor = torch.ops.surefoot.segment_sum(x, segment_ids, num_segments)
+    return sums
+
+
+def segment_max(x: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
+    """The maximum of each segment's rows, or NaN if one is. The rest is as in `segment_mean`.
+
+    An empty segment's is 0. The gradient goes to the first row that has the maximum.
+    """
+    maxima: Tensor = torch.ops.surefoot.segment_max(x, segment_ids, num_segments)
+    return maxima
+
+
 def segment_instance_norm(
     x: Tensor,
     segment_ids: Tensor,

@@ -1,4 +1,4 @@
-"""Reports the faults that are still pending when a process ends."""
+"""Reports the faults that are still pending when a process ends, and a dead context."""
 
 import atexit
 import os
@@ -11,6 +11,7 @@ _LAST = -(2**31)  # as the priority of a finalizer
 
 
 def _report_at_exit() -> None:
+    ops._report_dead_context()
     if message := ops._wait_at_exit():
         text = f"Surefoot: a fault was still pending at exit.\n{message}"
         print(text, file=sys.stderr, flush=True)

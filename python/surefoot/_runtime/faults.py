@@ -4,8 +4,11 @@ import dis
 import os
 import sys
 import sysconfig
+import threading
 import traceback
 import warnings
+from collections.abc import Callable
+from functools import partial
 from types import FrameType
 
 import torch
@@ -13,10 +16,11 @@ import torch
 import _surefoot
 
 from .._data.samples import where_found
+from .._data.views import BadIndex
 from .._hooks.table import When, install
 from .._library import LIBRARY_FOLDERS, ops
 from .._torch_internals import call_after_backward, untraced
-from .modules import running_module
+from .modules import innermost_module, running_module
 
 BoundsError = _surefoot.AnyBoundsError
 DeviceMixWarning = _surefoot.DeviceMixWarning
@@ -32,6 +36,8 @@ _CARELESS_FILES = [
     "/torch/_inductor/cudagraph_trees.py",
     "/torch/_inductor/runtime/triton_heuristics.py",
 ]
+
+_made = threading.local()
 
 
 @untraced
@@ -66,7 +72,7 @@ def _error_type(is_bounds_error: bool, is_late: bool, is_index_error_in_stock: b
     return _surefoot.BoundsError
 
 
-def _raise(
+def _make_error(
     message: str,
     is_bounds_error: bool,
     is_late: bool,
@@ -76,16 +82,23 @@ def _raise(
     size: int,
     dim: int,
     position: list[int],
+    shape: list[int],
+    fingerprint: int,
 ) -> None:
-    __tracebackhide__ = True
     if isinstance(value, int):
-        message = "\n  ".join([message, *where_found(value, size, tuple(position))])
+        index = BadIndex(value, size, tuple(position), tuple(shape), fingerprint)
+        message = "\n  ".join([message, *where_found(index)])
     error = _error_type(is_bounds_error, is_late, is_index_error_in_stock)(message)
     vars(error).update(op=op, value=value, size=size, dim=dim, position=tuple(position))
-    try:
-        raise error
-    finally:
-        del error  # or this frame and the error keep each other, and the caller's tensors, alive
+    error.__context__ = sys.exc_info()[1]
+    _made.error = error
+
+
+def _frameless_raise() -> Callable[[], object]:
+    """Raises the error that this thread has just made. A `raise` would end the traceback here, but
+    a generator that has been closed throws with no frame."""
+    (closed := (each for each in ())).close()
+    return partial(next, map(closed.throw, iter(lambda: vars(_made).pop("error"), None)))
 
 
 def _warn(message: str, file: str, line: int) -> None:
@@ -101,9 +114,11 @@ def _on_pass(number: int) -> None:
 
 
 _callbacks = torch.library.Library("surefoot", "FRAGMENT")
-for _callback in _raise, _warn, _on_capture, _on_pass:
+for _callback in _make_error, _warn, _on_capture, _on_pass:
     _callbacks.impl(_callback.__name__, _callback, "CompositeExplicitAutograd")
+_callbacks.impl("_raise", _frameless_raise(), "CompositeExplicitAutograd")
 _callbacks.impl("_running_module", running_module, "CompositeExplicitAutograd")
+_callbacks.impl("_innermost_module", innermost_module, "CompositeExplicitAutograd")
 ops._attach(
     list(LIBRARY_FOLDERS),
     sysconfig.get_path("stdlib") + os.sep,

@@ -40,6 +40,8 @@ def prepare(setting: int) -> None:
     if setting != SETTINGS["off"]:
         stock.follow_variable()
         install(When.ON)
+    if setting == SETTINGS["strict"]:
+        install(When.STRICT)
     if setting == SETTINGS["deferred"]:
         install(When.PENDING)
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import surefoot
-from differential.rows.segments import plain_mean, plain_norm, plain_pool
+from differential.rows.segments import plain_max, plain_mean, plain_norm, plain_pool, plain_sum
 from support import assert_cuda_works, assert_mentions, at_offset, served
 from surefoot_simulator import counting, lazy, shuffled
 
@@ -16,6 +16,8 @@ DEVICES = pytest.mark.parametrize("device", ["cuda", "cpu"])
 
 PLAIN = {
     "segment_mean": plain_mean,
+    "segment_sum": plain_sum,
+    "segment_max": plain_max,
     "sparse_avg_pool": plain_pool,
     "segment_instance_norm": plain_norm,
 }
@@ -144,8 +146,8 @@ def test_gradcheck(name, device):
 
 
 @DEVICES
-@pytest.mark.parametrize("name", ["segment_mean", "sparse_avg_pool"])
-def test_means_have_second_gradients(name, device):
+@pytest.mark.parametrize("name", ["segment_mean", "segment_sum", "segment_max", "sparse_avg_pool"])
+def test_pools_have_second_gradients(name, device):
     assert torch.autograd.gradgradcheck(getattr(surefoot, name), small_arguments(name, device))
 
 

@@ -23,6 +23,8 @@ IDS = torch.tensor([3, 0, 0, 3, 1, 0, 3, 1, 1])
 # Each takes the op, `x` and the ids. The norm's weight and bias depend on `x` too.
 FORMS = {
     "segment_mean": lambda op, x, ids: op(x, ids, 4),
+    "segment_sum": lambda op, x, ids: op(x, ids, 4),
+    "segment_max": lambda op, x, ids: op(x, ids, 4),
     "sparse_avg_pool": lambda op, x, ids: op(x, ids.flip(0) * 2, ids, 4),
     "segment_instance_norm": lambda op, x, ids: op(x, ids, 4, x[0], x[1:2], 1e-2),
 }
@@ -78,6 +80,11 @@ def one_hot_mean(x, ids, segments):
     return members @ x / members.sum(1, keepdim=True).clamp(min=1)
 
 
+def one_hot_max(x, ids, segments):
+    members = (ids == torch.arange(segments)[:, None])[..., None]
+    return x.where(members, -torch.inf).max(1).values.where(members.any(1), 0)
+
+
 def one_hot_norm(x, ids, segments, weight, bias, eps):
     centred = x - one_hot_mean(x, ids, segments)[ids]
     return centred * (one_hot_mean(centred**2, ids, segments)[ids] + eps).rsqrt() * weight + bias
@@ -85,6 +92,8 @@ def one_hot_norm(x, ids, segments, weight, bias, eps):
 
 EXACT = {
     "segment_mean": one_hot_mean,
+    "segment_sum": lambda x, ids, segments: (ids == torch.arange(segments)[:, None]).to(x) @ x,
+    "segment_max": one_hot_max,
     "sparse_avg_pool": lambda x, rows, ids, segments: one_hot_mean(x[rows], ids, segments),
     "segment_instance_norm": one_hot_norm,
 }
@@ -156,7 +165,13 @@ def test_a_layer_of_the_last_dimension_serves_every_head():
 
 
 @pytest.mark.parametrize(
-    "layer", [surefoot.nn.SegmentInstanceNorm(2), surefoot.nn.SegmentAvgPool()]
+    "layer",
+    [
+        surefoot.nn.SegmentInstanceNorm(2),
+        surefoot.nn.SegmentAvgPool(),
+        surefoot.nn.SegmentSumPool(),
+        surefoot.nn.SegmentMaxPool(),
+    ],
 )
 def test_a_layer_can_be_scripted_saved_and_trained(layer):
     file, x = io.BytesIO(), torch.randn(9, 2).cuda().requires_grad_()

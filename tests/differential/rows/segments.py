@@ -1,6 +1,7 @@
 """The segment ops and their gradients, against plain formulations."""
 
 import torch
+import torch.nn.functional as F
 
 import surefoot
 from differential.row import row
@@ -9,9 +10,25 @@ from layouts import FLOATING_DTYPES, values
 ops = torch.ops.surefoot
 
 
+def plain_sum(x, ids, segments):
+    return x.new_zeros(segments, x.shape[1]).index_add(0, ids, x)
+
+
+def plain_max(x, ids, segments):
+    """Row 0 is for the empty segments. The sort puts NaN, and the first of equals, last."""
+    channels = torch.arange(x.shape[1])
+    by_value = len(x) - 1 - x.detach().flip(0).sort(dim=0, stable=True).indices
+    ranks = torch.arange(1, len(x) + 1)[:, None].expand_as(x)
+    best = ranks.new_zeros(segments, x.shape[1]).scatter_reduce(
+        0, ids.long()[by_value], ranks, "amax"
+    )
+    rows = F.pad(by_value + 1, (0, 0, 1, 0))[best, channels]
+    return F.pad(x, (0, 0, 1, 0))[rows, channels]
+
+
 def plain_mean(x, ids, segments):
     sizes = torch.bincount(ids, minlength=segments).clamp(min=1)
-    return x.new_zeros(segments, x.shape[1]).index_add(0, ids, x) / sizes[:, None]
+    return plain_sum(x, ids, segments) / sizes[:, None]
 
 
 def plain_pool(x, in_rows, out_rows, num_out):
@@ -64,10 +81,24 @@ def batch(draw):
     return x, draw.choice([1, 2, 2, 3, 5, 5, 33, *many])
 
 
-@segment_row("segment_mean", plain_mean)
-def segment_mean(draw):
+def by_segment(draw):
     x, segments = batch(draw)
     return draw.data([segments, x.size(1)], x.dtype), x, draw.index([len(x)], segments), segments
+
+
+@segment_row("segment_mean", plain_mean)
+def segment_mean(draw):
+    return by_segment(draw)
+
+
+@segment_row("segment_sum", plain_sum)
+def segment_sum(draw):
+    return by_segment(draw)
+
+
+@segment_row("segment_max", plain_max)
+def segment_max(draw):
+    return by_segment(draw)
 
 
 @segment_row("sparse_avg_pool", plain_pool, slack=1024)

@@ -343,10 +343,10 @@ HOLDERS = {
 )
 @pytest.mark.parametrize("name", HOLDERS)
 def test_a_dropped_batch_is_still_named(name, indices):
-    def collate(_):
-        return HOLDERS[name](torch.tensor([[1, 2], [3, 77]]))
+    def collate(samples):
+        return HOLDERS[name](torch.tensor(samples))
 
-    loader = DataLoader(range(9), batch_sampler=[indices], collate_fn=collate)
+    loader = DataLoader([[1, 2]] * 8 + [[3, 77]], batch_sampler=[indices], collate_fn=collate)
     with enabled():
         list(loader)
         with pytest.raises(surefoot.BoundsError, match='tokens" at dataset index 8'):

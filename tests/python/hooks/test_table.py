@@ -30,8 +30,8 @@ def test_every_hook_goes_in_and_looks_like_what_it_replaced():
     with enabled():
         assert broken_hooks() == []
         for hook in PATCHES:
-            ours = hook._current()
-            assert pickle.loads(pickle.dumps(ours)) is copy.deepcopy(ours) is ours, hook.target
+            ours = getattr(*hook._place())
+            assert pickle.loads(pickle.dumps(ours)) == copy.deepcopy(ours) == ours, hook.target
             assert (ours.__name__, ours.__doc__) == (
                 ours.__wrapped__.__name__,
                 ours.__wrapped__.__doc__,

@@ -1,1 +1,1 @@
-"""Surefoot beside stock and torch.compile. docs/performance.md has the method."""
+"""Surefoot beside stock and torch.compile. docs/dev/benchmark.md has the method."""

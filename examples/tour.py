@@ -73,8 +73,7 @@ def misaligned_kernel() -> object:
     """An extension pools two point clouds, and the second starts at an odd address."""
     from careless_extension import SumOfClouds
 
-    sums = SumOfClouds.apply(*two_clouds())
-    return sums.tolist()
+    return SumOfClouds.apply(*two_clouds()).tolist()  # type: ignore[no-untyped-call]
 
 
 def segment_op() -> object:

@@ -41,8 +41,15 @@ class CheckingKernel final : public c10::OperatorKernel {
       keys = key_of(call.device.id());
     }
     call.hand_over([&] {
-      call.results.empty() ? op.redispatchBoxed(keys, stack)
-                           : give_results(call, arguments.size(), *stack);
+      size_t on_stack = arguments.size();
+      if (call.ignores_out_strides && call.outputs.form() == backend::Form::kOut) {
+        for (c10::IValue& out : arguments.last(written.size())) out = out.toTensor().contiguous();
+        op.redispatchBoxed(keys, stack);
+        on_stack = written.size();
+        for (const c10::IValue& each : torch::jit::last(*stack, on_stack))
+          call.results.push_back(each.toTensor());
+      }
+      call.results.empty() ? op.redispatchBoxed(keys, stack) : give_results(call, on_stack, *stack);
       return at::Tensor();
     });
   }
@@ -52,9 +59,9 @@ class CheckingKernel final : public c10::OperatorKernel {
     return each.isTensor() && each.toTensor().defined();
   }
 
-  static void give_results(const backend::StockCall& call, size_t arguments,
+  static void give_results(const backend::StockCall& call, size_t on_stack,
                            torch::jit::Stack& stack) {
-    torch::jit::drop(stack, arguments);
+    torch::jit::drop(stack, on_stack);
     for (int i = 0; i < std::ssize(call.results); ++i) {
       const at::Tensor& out = call.outputs[i];
       if (out.defined()) at::native::resize_output(out, call.results[i].sizes());

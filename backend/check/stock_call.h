@@ -26,6 +26,9 @@ class StockCall : public CheckedCall {
   // If the rule sets these, it has computed the functional form's results by other stock ops.
   std::vector<Tensor> results;
 
+  // Stock's kernel writes to an `out=` as though it were contiguous, so it gets one that is.
+  bool ignores_out_strides = false;
+
  private:
   size_t position_of(std::string_view name) const;
 

@@ -43,11 +43,14 @@ void multi_margin_loss(StockCall& call) {
 void multilabel_margin_loss(StockCall& call) {
   Bounds classes = classes_of(call, "self");
   classes.ignored = -1;  // ends a sample's labels
+  call.ignores_out_strides = true;
   check(call, call.index("target"), classes);
 }
 
 // What lies past a target's length is padding, and may hold anything.
 void ctc_loss(StockCall& call) {
+  Tensor& given = call.tensor("targets");
+  if (given.dim() == 1) given = given.contiguous();  // as stock's kernel takes it to be
   const Index targets = call.index("targets");
   const c10::DimVector lengths = call["target_lengths"].toDimVector();
   const bool is_joined = targets.dim() == 1;

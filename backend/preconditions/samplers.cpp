@@ -100,6 +100,7 @@ void multinomial(StockCall& call) {
   const int64_t samples = call["num_samples"].toInt();
   const bool replacement = call["replacement"].toBool();
   if (call.device.is_cpu() || !can_sample(call, weights, samples, replacement)) return;
+  call.ignores_out_strides = true;
   const bool is_race = !replacement || samples == 1;  // which needs no sum
   check(call, weights, weights_rule(is_race ? plans::kInfinity : largest_safe_sum(weights)));
   // Which type holds the clocks of narrower weights is left to stock.

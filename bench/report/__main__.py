@@ -65,9 +65,9 @@ def refresh_docs(records: list[Record], on_host: list[str], by_card: list[str]) 
     refresh("performance.md", section, [*(b for run in shown for b in overview(run)), figure])
     refresh("figures.md", section, [block for run in shown for block in details(run)])
     if timed:
-        refresh("time-model.md", "timed", clock_error(runs))
+        refresh("dev/time-model.md", "timed", clock_error(runs))
     else:
-        refresh("time-model.md", "published", model_error.against_published(records))
+        refresh("dev/time-model.md", "published", model_error.against_published(records))
         refresh("performance.md", "host", on_host)
         refresh("performance.md", "cards", by_card)
 

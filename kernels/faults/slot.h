@@ -1,4 +1,4 @@
-// How a kernel tells the host about a bad index. docs/architecture.md has the protocol.
+// How a kernel tells the host about a bad index. docs/dev/architecture.md has the protocol.
 #pragma once
 
 #include <cstdint>

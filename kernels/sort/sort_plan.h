@@ -2,7 +2,7 @@
 // CUB sorts long lists, and those that fit one block. Between them a sort is mostly launches, and
 // ours has fewer. A pass counts the digits of each tile, and then places each tile's entries. The
 // kernel that makes the keys counts for the first pass, and each block adds up the counts for
-// itself, so 18-bit keys take three more launches. docs/architecture.md compares the two.
+// itself, so 18-bit keys take three more launches. docs/dev/kernels.md compares the two.
 #pragma once
 
 #include <bit>

@@ -69,7 +69,7 @@ COMMANDS = {
     "gpu": (gpu, "[stages] [--minutes N]", "build, time and test offline, on this Python's torch"),
     "carry": (carry, "", "pack what `gpu` may lack on its machine into build/carry"),
     "wheel": (wheel, "[versions]", "write dist/surefoot-*.whl for these versions of torch, or all"),
-    "matrix": (matrix, "[versions]", "test that wheel in a fresh environment for each version"),
+    "matrix": (matrix, "[versions|--source]", "install as the manual says, and test that"),
     "build": (build, "[targets]", "build the library, and these CMake targets"),
     "exec": (execute, "command [args]", "run a command where `import surefoot` and CUDA work"),
 }

@@ -11,7 +11,7 @@
 
 namespace surefoot::simulator {
 
-// A sector is 32 aligned bytes of global memory. docs/simulator.md defines each figure.
+// A sector is 32 aligned bytes of global memory. docs/dev/simulator.md defines each figure.
 struct Counts {
   uint64_t launches = 0;  // kernels, device-to-device copies and memsets
   uint64_t host_waits = 0;
@@ -23,7 +23,8 @@ struct Counts {
   double cost = 0;  // in sectors, summed over launches
 };
 
-// What else the time model needs to know about a kernel. docs/time-model.md defines each figure.
+// What else the time model needs to know about a kernel. docs/dev/time-model.md defines each
+// figure.
 struct Profile {
   uint64_t blocks = 0;
   uint64_t threads = 0;  // this and the next two are a block's resources

@@ -1,4 +1,4 @@
-"""Checks inside the code that Inductor compiles. docs/compiled.md has the design."""
+"""Checks inside the code that Inductor compiles. docs/dev/architecture.md has the design."""
 
 import warnings
 from contextvars import ContextVar

@@ -44,7 +44,7 @@ class _Collating:
 
     def __init__(self, given: Any, wants_digests: bool) -> None:
         # It is one of these already if threads share the iterator.
-        self.given = given.given if type(given) is _Collating else given
+        self.given: Any = given.given if type(given) is _Collating else given
         is_logged = type(self.given) is LoggedCollate
         self.collate: Function = self.given.collate if is_logged else self.given
         self.log: LogWriter | None = self.given.log if is_logged else None

@@ -97,7 +97,7 @@ def _make_error(
 def _frameless_raise() -> Callable[[], object]:
     """Raises the error that this thread has just made. A `raise` would end the traceback here, but
     a generator that has been closed throws with no frame."""
-    (closed := (each for each in ())).close()
+    (closed := (each for each in range(0))).close()
     return partial(next, map(closed.throw, iter(lambda: vars(_made).pop("error"), None)))
 
 

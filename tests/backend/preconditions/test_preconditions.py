@@ -399,3 +399,24 @@ def test_a_tensor_that_the_user_holds_is_written_only_by_a_good_call(op, is_capt
     torch.manual_seed(1)
     WRITES[op](values, expected)
     assert out.tolist() == expected.tolist() != [7, 7]
+
+
+def with_gaps(*shape, dtype=torch.float32):
+    storage = torch.full([*shape[:-1], 2 * shape[-1]], 7, dtype=dtype).cuda()
+    return storage[..., ::2], storage[..., 1::2]
+
+
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
+def test_the_strides_that_stocks_kernels_ignore_are_heeded(mode):
+    (samples, gaps), (losses, _) = with_gaps(3, 2, dtype=torch.int64), with_gaps(3)
+    (is_target, _), (targets, _) = with_gaps(3, 4), with_gaps(4, dtype=torch.int64)
+    x, labels = torch.randn(3, 4), torch.tensor([[1, 0, -1, 0], [2, -1, 0, 0], [3, 1, 2, -1]])
+    log_probs, joined = torch.randn(6, 2, 5).log_softmax(-1), torch.tensor([1, 2, 3, 4])
+    margin = torch.ops.aten.multilabel_margin_loss_forward
+    with surefoot.guard(mode):
+        torch.multinomial(torch.eye(3).cuda(), 2, True, out=samples)
+        margin.output(x.cuda(), labels.cuda(), 0, output=losses, is_target=is_target)
+        ctc = F.ctc_loss(log_probs.cuda(), targets.copy_(joined), [6, 6], [2, 2])
+    assert samples.tolist() == [[0, 0], [1, 1], [2, 2]] and gaps.eq(7).all()
+    expected = *margin(x, labels, 0), F.ctc_loss(log_probs, joined, [6, 6], [2, 2])
+    torch.testing.assert_close((losses, is_target, ctc), expected, check_device=False)

@@ -39,7 +39,8 @@ TEST(SegmentPlan, TwoLongSegmentsFillTheDeviceThroughTheirChunks) {
 }
 
 TEST(SegmentPlan, MapsFillTheDeviceWhetherTallOrWide) {
-  for (const RowMap map : {RowMap::kMeanGradient, RowMap::kNormalize, RowMap::kNormalizeGradient}) {
+  for (const RowMap map : {RowMap::kSumGradient, RowMap::kMaxGradient, RowMap::kNormalize,
+                           RowMap::kNormalizeGradient}) {
     for (const auto& [rows, channels] : {std::pair{1 << 20, 1}, {1 << 20, 32}, {2, 1 << 20}}) {
       const SegmentMapPlan plan = plan_segment_map(map, {}, rows, {}, Dtype::kHalf, channels);
       EXPECT_GE(plan.grid.blocks, 132U) << channels;

@@ -103,7 +103,7 @@ def test_the_program_gives_what_it_gives_under_run_and_each_call_is_counted(tmp_
     assert report["method"] == ("estimated" if surefoot_simulator.active() else "timed")
     assert report["method"] in result.stderr and "9 waits" in result.stderr
     assert re.search(rf"{job.site('join')} +cat +3 .* same bits", result.stderr)
-    assert re.search(r"total +12 ", result.stderr)
+    assert re.search(r"total +12 ", result.stderr) and "Deterministic" not in result.stderr
 
 
 def test_trials_are_hidden_from_modes_transforms_and_threads(tmp_path):
@@ -271,3 +271,27 @@ def test_an_index_that_goes_bad_in_the_backward_pass_is_not_tried_on_stock(tmp_p
     """
     result = Program(tmp_path, source).compare()
     assert (result.returncode, result.stdout) == (0, f"{10**9} True\n")
+
+
+def test_the_report_leads_with_the_share_of_the_program_and_owns_up_to_determinism(tmp_path):
+    job = Program(
+        tmp_path,
+        """
+        x, ids = torch.zeros(9, 64).cuda(), torch.randint(9, [500]).cuda()
+        rows = x[ids]  # read
+        torch.use_deterministic_algorithms(True)
+        x.index_add_(0, ids, rows)  # sum
+        for _ in range(100):
+            x += 1
+        """,
+    )
+    _, lead, remark, *_ = job.compare().stderr.strip().splitlines()
+    (report,), (read,), (summed,) = job.reports(), job.at("read"), job.at("sum")
+    ours, stock = (
+        read[key] + summed[key] for key in ("surefoot_microseconds", "stock_microseconds")
+    )
+    assert f"{abs(stock - ours) / (report['program_microseconds'] + stock - ours):.1%}" in lead
+    assert "Deterministic algorithms were on for 1 call." in remark
+    assert summed["is_deterministic"] and not read["is_deterministic"]
+    if surefoot_simulator.active():  # a hundred small launches, and none of the trials'
+        assert 200 < report["program_microseconds"] - ours < 260

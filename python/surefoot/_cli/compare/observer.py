@@ -18,6 +18,7 @@ from ..._library import ops
 from ..._torch_internals import DisableTorchFunction, untraced
 from . import trial
 from .call import Call, signature_of, tensors_in
+from .clock import ProgramClock
 from .records import Agreement, Report, Row, Settings, Skipped
 from .trial import Compared, NotCompared
 
@@ -47,6 +48,7 @@ class _Observer:
         self._skipped: dict[Hashable, Skipped] = {}
         self._site_of_node: OrderedDict[tuple[int, str], str] = OrderedDict()
         self._method = trial.method()
+        self._clock = ProgramClock()
         self._saved_at = 0.0
         atexit.register(self.finish)
         util.Finalize(None, self.finish, exitpriority=0)  # a forked child runs no atexit
@@ -68,7 +70,7 @@ class _Observer:
             return NotCompared(f"past --max-signatures {cap}")
         if self._trials[place] >= SIGNATURES_PER_SITE:
             return NotCompared(f"past {SIGNATURES_PER_SITE} signatures at this site")
-        outcome = trial.try_out(call, self._settings.max_mib)
+        outcome = trial.try_out(call, self._settings.max_mib, self._clock)
         if isinstance(outcome, Compared) or outcome.is_lasting:
             self._outcomes[signature] = outcome
             self._trials[place] += 1
@@ -100,6 +102,7 @@ class _Observer:
             if isinstance(outcome, Compared):
                 if (key := (site, bool(node), group, signature)) not in self._rows:
                     self._rows[key] = Row(site, op, bool(node), group, family, str(call), *outcome)
+                    self._rows[key].is_deterministic = is_deterministic
                     is_urgent = outcome.agreement is Agreement.WRONG
                 self._rows[key].calls += 1
             elif outcome.reason:
@@ -119,6 +122,7 @@ class _Observer:
             ops._count_strict_waits(),
             list(self._rows.values()),
             list(self._skipped.values()),
+            self._clock.microseconds(is_complete),
         )
         draft = Path(self._settings.folder, f"{os.getpid()}.draft")
         with suppress(FileNotFoundError):  # this process has outlived the command

@@ -38,6 +38,7 @@ class Row:
     stock_microseconds: float  # of one call
     surefoot_microseconds: float
     calls: int = 0
+    is_deterministic: bool = False  # whether torch.use_deterministic_algorithms was on
 
 
 @dataclass
@@ -61,6 +62,7 @@ class Report:
     strict_waits: int = 0
     rows: list[Row] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    program_microseconds: float | None = None  # with Surefoot, from its first call on
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Report":

@@ -89,10 +89,27 @@ def _way_back(groups: Iterable[str]) -> str:
     return f"SUREFOOT_STOCK={','.join(sorted(set(groups)))}"
 
 
+def _headline(report: Report) -> Iterator[str]:
+    saved = _stock(report.rows) - _ours(report.rows)
+    if report.rows and report.program_microseconds:
+        on_stock = max(report.program_microseconds, _ours(report.rows)) + saved
+        verb = "saves" if saved >= 0 else "adds"
+        whole = "time, if the device is its limit" if report.method == "timed" else "device time"
+        yield (
+            f"Surefoot {verb} {abs(saved) / on_stock:.1%} of this program's {whole}: "
+            f"{_duration(abs(saved))} of {_duration(on_stock)} ({report.method})."
+        )
+    if calls := sum(row.calls for row in report.rows if row.is_deterministic):
+        yield (
+            f"Deterministic algorithms were on for {_counted(calls, 'call')}. They slow stock down "
+            "more than Surefoot, so expect a smaller gain without them."
+        )
+
+
 def _conclusions(report: Report) -> Iterator[str]:
     if report.rows and _ours(report.rows):
         speed = _stock(report.rows) / _ours(report.rows)
-        yield f"On these calls Surefoot has {speed:.2f} times stock's speed ({report.method})."
+        yield f"On these calls, Surefoot has {speed:.2f} times stock's speed ({report.method})."
     waits = _counted(report.strict_waits, "wait")
     yield f"Strict mode adds {waits} for the device (counted), which these times leave out."
     groups = _grouped(report.rows, lambda row: row.group)
@@ -109,6 +126,7 @@ def render(report: Report) -> str:
     who = f"process {report.process}" if report.rank is None else f"rank {report.rank}"
     calls = _counted(sum(row.calls for row in report.rows), "call")
     lines = [f"surefoot compare, {who}: {calls} of {_counted(report.signatures, 'signature')}"]
+    lines += _headline(report)
     if report.method == "timed":
         lines.append(f"Device time, timed on {report.card}.")
     else:

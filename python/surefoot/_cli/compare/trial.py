@@ -18,10 +18,10 @@ from ..._runtime.faults import BoundsError
 from ..._runtime.scopes import SETTINGS
 from ..stopwatch import Stopwatch, Work, simulator, wall_seconds
 from .call import Call, span_of, tensors_in
+from .clock import SIMULATED_CARD, ProgramClock
 from .records import Agreement
 from .verdict import judge
 
-SIMULATED_CARD = "H100"
 TURNS = 7
 
 
@@ -134,9 +134,9 @@ def _compare(call: Call, max_mib: float) -> Compared | NotCompared:
     return Compared(*judge(call, ours, stock), *_microseconds(call))
 
 
-def try_out(call: Call, max_mib: float) -> Compared | NotCompared:
+def try_out(call: Call, max_mib: float, clock: ProgramClock) -> Compared | NotCompared:
     try:
-        with _waits_allowed():
+        with _waits_allowed(), clock.stopped():
             return _compare(call, max_mib)
     except Exception as error:  # such as a lack of memory, which must not end the program
         return NotCompared(f"the comparison failed with {_first_line(error)}")

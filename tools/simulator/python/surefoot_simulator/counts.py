@@ -1,4 +1,4 @@
-"""What the simulator counts. docs/simulator.md and docs/time-model.md define each figure."""
+"""What the simulator counts. simulator.md and time-model.md in docs/dev define each figure."""
 
 from dataclasses import dataclass, field
 

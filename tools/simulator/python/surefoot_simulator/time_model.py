@@ -1,4 +1,4 @@
-"""Estimates a launch's time from its counts. docs/time-model.md has the formula and its error."""
+"""Estimates a launch's time from its counts. docs/dev/time-model.md has the formula."""
 
 from __future__ import annotations
 

@@ -43,11 +43,11 @@ class CheckingKernel final : public c10::OperatorKernel {
     call.hand_over([&] {
       size_t on_stack = arguments.size();
       if (call.ignores_out_strides && call.outputs.form() == backend::Form::kOut) {
-        for (c10::IValue& out : arguments.last(written.size())) out = out.toTensor().contiguous();
+        for (c10::IValue& out : arguments.last(written.size())) {
+          out = call.results.emplace_back(out.toTensor().contiguous());
+        }
         op.redispatchBoxed(keys, stack);
         on_stack = written.size();
-        for (const c10::IValue& each : torch::jit::last(*stack, on_stack))
-          call.results.push_back(each.toTensor());
       }
       call.results.empty() ? op.redispatchBoxed(keys, stack) : give_results(call, on_stack, *stack);
       return at::Tensor();

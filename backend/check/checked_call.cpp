@@ -23,8 +23,9 @@ CheckedCall::~CheckedCall() {
   try {
     run_report_pass();  // the body has thrown, with kernels perhaps in flight
   } catch (const std::exception& error) {
-    if (!report_dead_context())
+    if (!report_dead_context()) {
       TORCH_WARN("Surefoot lost the report of an index check: ", error.what());
+    }
   }
   if (std::uncaught_exceptions() != 0 && !device.is_cpu()) {
     watch_device(device.id().index());

@@ -11,7 +11,7 @@ __global__ __launch_bounds__(1) void mark(volatile uint64_t* word, uint64_t valu
 }  // namespace
 
 cudaError_t set_mark(uint64_t* word, uint64_t value, cudaStream_t stream) {
-  void* arguments[] = {&word, &value};
+  void* arguments[] = {static_cast<void*>(&word), &value};
   return cudaLaunchKernel(mark, 1, 1, arguments, 0, stream);
 }
 

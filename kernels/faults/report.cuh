@@ -68,6 +68,7 @@ __device__ __forceinline__ void report_fault(const IndexList* lists, int count,
 #pragma unroll 1
   for (int i = 0; i < count; ++i) {
     FaultReport tally = tally_bad<4>(lists[i], lane, kWarpSize);
+    tally.fingerprint = fingerprint_of(lists[i], lane, kWarpSize);
     tally_over_warp(tally);
     if (tally.count == 0 && i + 1 < count) continue;
     if (lane == 0) publish(tally, slot);

@@ -12,8 +12,7 @@ namespace surefoot::kernels {
 inline constexpr int kReportThreads = 512;
 static_assert(kReportBlocks <= kReportThreads);
 
-// A report is about the first list that has a bad entry. With several lists, its fingerprint is
-// that of none.
+// A report is about the first list that has a bad entry.
 struct MergeTallies {
   __device__ FaultReport operator()(FaultReport a, FaultReport b) const {
     a.fingerprint = b.fingerprint = a.fingerprint + b.fingerprint;

@@ -69,12 +69,11 @@ __device__ __forceinline__ FaultReport tally_bad(const IndexList& list, int64_t 
   const int64_t stretch = 16 * kLoadsInFlight * step;
   FaultReport tally = empty_tally(list);
 #pragma unroll 1
-  for (int64_t begin = first; begin < list.entries; begin += stretch) {
-    const int64_t end = min(begin + stretch, list.entries);
-    if (has_bad<kLoadsInFlight>(list, begin, end, step))
-      add_to_tally(list, begin, end, step, tally);
+  for (; first < list.entries; first += stretch) {
+    const int64_t end = min(first + stretch, list.entries);
+    if (has_bad<kLoadsInFlight>(list, first, end, step))
+      add_to_tally(list, first, end, step, tally);
   }
-  tally.fingerprint = fingerprint_of(list, first, step);
   return tally;
 }
 

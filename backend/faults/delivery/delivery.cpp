@@ -140,7 +140,9 @@ SlotLease::~SlotLease() {
   try {
     defer();
   } catch (const std::exception& error) {
-    if (!report_dead_context()) TORCH_WARN("Surefoot lost track of an index check: ", error.what());
+    if (!report_dead_context()) {
+      TORCH_WARN("Surefoot lost track of an index check: ", error.what());
+    }
   }
 }
 

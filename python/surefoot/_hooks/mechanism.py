@@ -130,14 +130,18 @@ class Hook:
         *path, name = self.name.split(".")
         return reduce(getattr, path, sys.modules[self.module]), name
 
+    def _as_stored(self) -> Any:
+        owner, name = self._place()
+        return (inspect.getattr_static if isinstance(owner, type) else getattr)(owner, name)
+
     def _current(self) -> Any:
         """A class method is given unbound, so that it takes whichever class it is called on."""
-        found = inspect.getattr_static(*self._place())
+        found = self._as_stored()
         return found.__func__ if isinstance(found, staticmethod | classmethod) else found
 
     def _replace(self, function: Function) -> None:
         owner, name = self._place()
-        found = inspect.getattr_static(owner, name)
+        found = self._as_stored()
         if isinstance(found, classmethod | ClassMethodDescriptorType):
             setattr(owner, name, classmethod(function))
         else:

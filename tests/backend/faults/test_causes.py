@@ -53,7 +53,7 @@ def test_an_error_names_my_line_as_well_as_the_librarys(mode):
     mine = f"{os.path.relpath(__file__)}:{sys._getframe().f_lineno + 2}"
     with fault(mine, "modeling_gpt2.py") as caught, surefoot.guard(mode):
         model(cuda([[10]]))
-    assert ("transformer.wte" in str(caught.value)) == (mode == "strict")
+    assert "transformer.wte" in str(caught.value)
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ void describe_running(std::ostream& text, const std::vector<const ForeignCall*>&
 
 // It gives lines and no names, since both calls are innocent.
 void describe_gap(std::ostream& text, const ForeignCalls& calls) {
-  text << " outside every autograd.Function, custom op and Triton launch.\n";
+  text << " in none of the Functions, custom ops and Triton launches that it saw.\n";
   const ForeignCall* last =
       newest(calls, [](const ForeignCall& call) { return call.progress == Progress::kEnded; });
   const auto next = std::ranges::find_if(calls, [&](const ForeignCall& call) {

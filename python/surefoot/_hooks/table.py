@@ -70,8 +70,10 @@ HOOKS: list[Hook] = [
     OfferedHook("IPython", "get_ipython", sync_points.watch_cells, _WAITS, When.ON),
 
     # Function.apply calls this, so it also reaches a program that has kept `MyFunction.apply`.
-    _strict(_FUNCTION, "_SingleLevelFunction.apply", foreign_calls.forward),
+    _strict(_FUNCTION, "_SingleLevelFunction.apply", foreign_calls.forward, before=(2, 14)),
+    _strict(_FUNCTION, "Function.apply", foreign_calls.forward, since=(2, 14)),  # now all in C++
     _strict(_FUNCTION, "BackwardCFunction.apply", foreign_calls.backward),
+    _strict(_FUNCTION, "BackwardCFunction.apply_boxed", foreign_calls.backward, since=(2, 13)),
     # Triton's own launch hooks would see no tensors, and would slow Inductor's launcher down.
     _strict("triton.runtime.jit", "JITFunction.run", foreign_calls.triton_launch),
     _strict("torch._ops", "_get_packet", foreign_calls.look_up_op),

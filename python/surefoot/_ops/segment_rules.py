@@ -136,7 +136,7 @@ def _save_max(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) 
 
 def _at_winners(x: Tensor, winners: Tensor) -> Tensor:
     """An empty segment's is -1, which picks a row of zeros."""
-    return torch.nn.functional.pad(x, (0, 0, 1, 0)).gather(0, winners.long() + 1)
+    return torch.cat([x.new_zeros(1, x.shape[1]), x]).gather(0, winners.long() + 1)
 
 
 def _max_gradient(ctx: Any, grad: Tensor | None, _: None) -> _Gradients:

@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import surefoot
 from late_faults import assert_same_as_off, capture, enabled
 from support import ours_only_with_a_graph, run_python
+from surefoot._torch_internals import TORCH_VERSION
 from surefoot_simulator import active, counting, lazy
 
 
@@ -29,7 +30,8 @@ class Copy(torch.autograd.Function):
         return grad.clone()
 
 
-copy_by_function = Copy.apply  # as mmcv keeps its own, before Surefoot is on
+early_alias = Copy.apply  # as mmcv keeps its own, before Surefoot is on
+copy_by_function = early_alias if TORCH_VERSION < (2, 14) else lambda x: Copy.apply(x)
 
 
 @torch.library.custom_op("marks::copy", mutates_args=())
@@ -131,6 +133,35 @@ def test_tracing_launches_none(copy):
         assert marks_in(lambda: trace(x)) == 0
 
 
+@pytest.mark.ours_only
+@pytest.mark.parametrize("made", ["early", "late", "never"])
+def test_a_function_compiles_as_one_graph_whenever_its_alias_was_made(made):
+    def program():
+        torch.compiler.reset()
+        alias = early_alias if made == "early" else Copy.apply
+        call = (lambda x: Copy.apply(x)) if made == "never" else (lambda x: alias(x))
+        x = torch.ones(2, requires_grad=True)
+        torch.compile(call, fullgraph=True, backend="aot_eager")(x).sum().backward()
+        return x.grad.tolist()
+
+    with enabled():
+        assert program() == [1, 1]
+
+
+@pytest.mark.ours_only
+def test_a_compiled_region_is_one_call_each_way():
+    torch.compiler.reset()
+    x = torch.ones(4).cuda().requires_grad_()
+    copy = torch.compile(lambda x: x.clone(), backend="aot_eager")
+
+    def step():
+        torch.autograd.grad(copy(x), x, x.detach())
+
+    with enabled():
+        step()
+        assert marks_in(step) == 4
+
+
 @ours_only_with_a_graph
 @COPIES
 def test_a_graph_holds_none(copy):
@@ -169,7 +200,7 @@ def death_of(body, mode="strict"):
     """The program's end, Surefoot's report, and the number of the body's first line."""
     source = PROGRAM.format(body=textwrap.indent(textwrap.dedent(body).strip(), "    "))
     done = run_python(source, env=os.environ | {"SUREFOOT": mode})
-    (report,) = re.findall(r"^Surefoot.*\n(?:  (?!File).*\n)*", done.stderr, re.MULTILINE)
+    (report,) = re.findall(r"^Surefoot: .*\n(?:  (?!File).*\n)*", done.stderr, re.MULTILINE)
     assert "libsurefoot" not in done.stderr and len(report.splitlines()) <= 15, done.stderr
     return done, report, PROGRAM.count("\n")
 
@@ -202,7 +233,8 @@ def test_deferred_mode_only_says_to_run_again_in_strict():
                 pass
     """
     done, report, _ = death_of(body, "deferred")
-    assert "strict" in report and "Run" not in report and "Warning" not in done.stderr
+    assert "strict" in report and "Run" not in report
+    assert done.stderr.endswith(report), done.stderr
 
 
 @pytest.mark.ours_only

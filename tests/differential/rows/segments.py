@@ -1,7 +1,6 @@
 """The segment ops and their gradients, against plain formulations."""
 
 import torch
-import torch.nn.functional as F
 
 import surefoot
 from differential.row import row
@@ -14,6 +13,10 @@ def plain_sum(x, ids, segments):
     return x.new_zeros(segments, x.shape[1]).index_add(0, ids, x)
 
 
+def after_zeros(x):
+    return torch.cat([x.new_zeros(1, x.shape[1]), x])
+
+
 def plain_max(x, ids, segments):
     """Row 0 is for the empty segments. The sort puts NaN, and the first of equals, last."""
     channels = torch.arange(x.shape[1])
@@ -22,8 +25,8 @@ def plain_max(x, ids, segments):
     best = ranks.new_zeros(segments, x.shape[1]).scatter_reduce(
         0, ids.long()[by_value], ranks, "amax"
     )
-    rows = F.pad(by_value + 1, (0, 0, 1, 0))[best, channels]
-    return F.pad(x, (0, 0, 1, 0))[rows, channels]
+    rows = after_zeros(by_value + 1)[best, channels]
+    return after_zeros(x)[rows, channels]
 
 
 def plain_mean(x, ids, segments):

@@ -20,6 +20,9 @@ SPECIAL_VALUES = [math.nan, math.inf, -math.inf, -0.0]
 class Draw(random.Random):
     """Its tensors are on the CPU, each in a layout of its own."""
 
+    def __new__(cls, *_, **__):  # before Python 3.11, Random's own takes only a seed
+        return super().__new__(cls)
+
     def __init__(self, seed, moves_only):
         super().__init__(seed)
         torch.default_generator.manual_seed(self.getrandbits(32))

@@ -4,14 +4,16 @@ import ctypes
 import io
 import re
 import threading
+import traceback
 
 import pytest
 import torch
+from torch.utils.data import DataLoader
 
 import surefoot
 import surefoot_simulator
 from late_faults import cuda, lagging
-from support import needs_torch, run_python
+from support import assert_mentions, needs_torch, run_python
 from surefoot._torch_internals import COMPILED_CHECKS_FROM, TORCH_VERSION
 
 pytestmark = pytest.mark.ours_only
@@ -104,3 +106,30 @@ def test_a_thread_has_ended_once_it_is_joined():
         thread.join()
         with pytest.raises(RuntimeError, match="index 9"):
             optimizer.step()
+
+
+@pytest.mark.parametrize("mode", ["strict", "deferred"])
+def test_an_error_names_the_module_and_the_sample_behind_a_workers_collate_function(mode):
+    model = torch.nn.Sequential(torch.nn.Embedding(10, 2)).cuda()
+    samples = [[1, 2], [3, 10], [4, 5]]
+    loader = DataLoader(samples, 3, num_workers=1, collate_fn=lambda rows: torch.tensor(rows[1:]))
+    with lagging(mode), pytest.raises(surefoot.BoundsError) as caught:
+        (batch,) = loader
+        model(batch.cuda())
+        surefoot.check()
+    assert_mentions(caught.value, "in module 0 (Embedding)", "at dataset index 1")
+    if mode == "strict":
+        assert "surefoot/_" not in "".join(traceback.format_tb(caught.tb))
+
+
+@pytest.mark.parametrize("ending", ["1 / 0", "os.kill(os.getpid(), 9)"])
+def test_a_worker_that_fails_names_its_sample(ending):
+    result = run_python(f"""
+        import os, torch, surefoot
+        class Frames:
+            def __getitem__(self, index):
+                return {ending} if index == 8 else index
+        surefoot.enable()
+        list(torch.utils.data.DataLoader(Frames(), batch_sampler=[[7, 8, 9]], num_workers=1))
+    """)
+    assert "loading dataset index 8" in result.stderr, result.stderr

@@ -30,6 +30,7 @@ class Digests:
 
     def __init__(self, samples: list[Any]) -> None:
         self._most_entries = _ENTRIES_READ // len(samples)
+        self._room = _ENTRIES_READ  # for copies of NumPy's arrays
         self._numbers: list[tuple[Path, int | float]] = []
         self._paths: list[Path] = []
         self._arrays: list[Any] = []
@@ -53,8 +54,11 @@ class Digests:
             return torch.frombuffer(leaf, dtype=torch.float64)
         if not is_numpy(type(leaf)):
             return None if type(leaf) is list else leaf
-        if leaf.dtype.kind not in "iuf" or not 0 < leaf.size <= self._most_entries:
+        is_on_disk = type(leaf).__name__ == "memmap"
+        fits = 0 < leaf.size <= min(self._most_entries, self._room)
+        if is_on_disk or not fits or leaf.dtype.kind not in "iuf":
             return None
+        self._room -= leaf.size
         return torch.frombuffer(bytearray(leaf.astype("d").tobytes()), dtype=torch.float64)
 
     def packed(self) -> bytes:

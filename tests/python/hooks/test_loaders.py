@@ -126,6 +126,15 @@ def test_a_batch_of_long_lists_costs_no_more_than_one_of_short_lists(rows):
     assert long_lines <= 2 * short_lines and long_bytes <= 2 * short_bytes + 50_000
 
 
+def test_samples_of_many_arrays_cost_no_more_memory_than_those_of_a_few():
+    def cost(arrays):
+        loader = DataLoader([[np.zeros(100_000, np.uint8)] * arrays] * 2, 2, collate_fn=len)
+        return bytes_allocated(lambda: list(loader))
+
+    with enabled():
+        assert cost(200) <= 2 * cost(2)
+
+
 # and keeps nothing that stock lets go
 
 

@@ -153,3 +153,9 @@ def test_an_empty_array_among_integers_is_not_ragged_and_pads_to_integers(make):
 def test_an_empty_tensor_among_boxes_takes_their_rank():
     padded = surefoot.Collate({"": 0})([torch.tensor([]), torch.ones(2, 4, dtype=torch.half)])
     assert (padded.shape, padded.dtype) == ((2, 2, 4), torch.half)
+
+
+@pytest.mark.parametrize("empty", [[], torch.tensor([])], ids=["list", "tensor"])
+def test_an_empty_field_among_scalars_is_refused_and_gets_no_made_up_value(empty):
+    with pytest.raises(RuntimeError, match="cannot pad 'label'"):
+        surefoot.Collate({"label": -100})([{"label": 3}, {"label": empty}])

@@ -123,6 +123,14 @@ def test_workers_tell_how_a_collate_function_has_reordered_each_batch(samples):
     assert finds(DataLoader(samples, 3, sampler=range(7170, 7240), **options)) == FOUND
 
 
+@pytest.mark.parametrize("collate", [default_collate, reversed_rows])
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64], ids=str)
+def test_tokens_of_a_wide_unsigned_type_are_found(dtype, collate):
+    samples = [torch.tensor(tokens, dtype=dtype) for tokens in ([1, 2], [3, 10], [4, 5])]
+    loader = DataLoader(samples, 3, collate_fn=collate)
+    assert finds(loader, lambda x: look_up(x.long())) == ["10 is in the sample at dataset index 1"]
+
+
 def test_a_spawned_worker_does_too():
     samples = [torch.tensor(tokens) for tokens in ([1, 2], [3, 10, 4], [5])]
     options = {"num_workers": 1, "collate_fn": pad_sequence, "multiprocessing_context": "spawn"}

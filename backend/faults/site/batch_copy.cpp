@@ -19,24 +19,28 @@ constexpr int64_t kWidestRow = 16;  // of a table of floats that has a column of
 template <class Visit>
 void visit_entries(const at::Tensor& tensor, int64_t count, Visit visit) {
   const bool is_contiguous = tensor.is_contiguous();
-  AT_DISPATCH_ALL_TYPES(tensor.scalar_type(), "visit_entries", [&] {
-    const auto* data = tensor.const_data_ptr<scalar_t>();
-    for (int64_t i = 0, end = std::min(count, tensor.numel()); i < end; ++i) {
-      int64_t offset = is_contiguous ? i : 0;
-      for (int64_t d = tensor.dim(), rest = i; !is_contiguous && d-- > 0; rest /= tensor.size(d)) {
-        offset += rest % tensor.size(d) * tensor.stride(d);
-      }
-      visit(data[offset]);
-    }
-  });
+  AT_DISPATCH_ALL_TYPES_AND3(
+      at::kUInt16, at::kUInt32, at::kUInt64, tensor.scalar_type(), "visit_entries", [&] {
+        const auto* data = tensor.const_data_ptr<scalar_t>();
+        for (int64_t i = 0, end = std::min(count, tensor.numel()); i < end; ++i) {
+          int64_t offset = is_contiguous ? i : 0;
+          for (int64_t d = tensor.dim(), rest = i; !is_contiguous && d-- > 0;
+               rest /= tensor.size(d)) {
+            offset += rest % tensor.size(d) * tensor.stride(d);
+          }
+          visit(data[offset]);
+        }
+      });
 }
 
 // From its first element to its last. 0 if it is of another kind, empty, expanded or released.
 int64_t bytes_to_copy(const at::Tensor& tensor) {
   if (!is_plain(tensor, c10::DispatchKey::CPU) || tensor.numel() == 0) return 0;
-  constexpr std::array kTypes{at::kLong, at::kInt,   at::kShort, at::kChar,
-                              at::kByte, at::kFloat, at::kDouble};
-  if (std::ranges::count(kTypes, tensor.scalar_type()) == 0) return 0;
+  const at::ScalarType type = tensor.scalar_type();
+  if (!at::isIntegralType(type, /*includeBool=*/false) && type != at::kFloat &&
+      type != at::kDouble) {
+    return 0;
+  }
   const size_t bytes =
       at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize());
   const size_t end = tensor.storage_offset() * tensor.itemsize() + bytes;

@@ -113,8 +113,9 @@ def _array_field(found: Mapping[str, Field], name: str, sample: Any, position: i
 def _alike(tensors: list[Tensor]) -> list[Tensor]:
     """An empty one has no say in the type, and one that was made from `[]` none in the rank."""
     model = max(tensors, key=lambda t: (t.numel() > 0, t.shape != (0,), not t.is_floating_point()))
+    nothing = [0] * max(model.dim(), 1)  # no empty tensor has a scalar's rank
     return [
-        t if t.numel() else model.new_empty([0] * model.dim() if t.shape == (0,) else t.shape)
+        t if t.numel() else model.new_empty(nothing if t.shape == (0,) else t.shape)
         for t in tensors
     ]
 

@@ -39,13 +39,17 @@ inline bool is_on() {
   return backend::current_setting() != backend::Setting::kOff && !backend::is_inside_stock;
 }
 
+// Empty unless a compiler is tracing.
+inline c10::DispatchKeySet python_dispatcher_key() {
+  const c10::DispatchKeySet python(c10::DispatchKey::PythonDispatcher);
+  return c10::impl::tls_local_dispatch_key_set().included_ & python;
+}
+
 // For a kernel of ours at an autograd key: another device's holds what ours replaced, which is the
 // same decomposition for every device. While torch.compile or torch.export traces, the Python
 // dispatcher has its own there, which keeps sizes symbolic or the op whole.
 inline c10::DispatchKeySet decomposition_keys() {
-  const c10::DispatchKeySet python(c10::DispatchKey::PythonDispatcher);
-  const c10::DispatchKeySet included = c10::impl::tls_local_dispatch_key_set().included_;
-  return (included & python).add(c10::DispatchKey::AutogradIPU);
+  return python_dispatcher_key().add(c10::DispatchKey::AutogradIPU);
 }
 
 template <class Schema>

@@ -44,8 +44,7 @@ void call_with_marks(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
   const uint64_t number = is_marked ? begin_op(op.schema(), *stack) : 0;
   const auto end = c10::make_scope_exit([&] { backend::surefoot_end_foreign_call(number); });
   // While a compiler traces, the kernel below may be one that only the Python dispatcher knows.
-  const c10::DispatchKeySet python(c10::DispatchKey::PythonDispatcher);
-  op.redispatchBoxed(keys | (c10::impl::tls_local_dispatch_key_set().included_ & python), stack);
+  op.redispatchBoxed(keys | python_dispatcher_key(), stack);
 }
 
 bool is_foreign(const c10::OperatorName& op) {

@@ -28,9 +28,11 @@ void check_on_host(CallInfo call, const Tensor& values,
     const Tensor wide = values.detach().to(c10::CppTypeToScalarType<T>::value).contiguous();
     const T* data = wide.const_data_ptr<T>();
     for (int64_t i = 0; i < wide.numel(); ++i) {
-      report.fingerprint += kernels::fingerprint_of(std::bit_cast<int64_t>(data[i]));
       if (!test.holds(data[i]) && columns.includes(i))
         note_bad(report, i, std::bit_cast<int64_t>(data[i]));
+    }
+    for (int64_t i = 0; report.count != 0 && i < wide.numel(); ++i) {
+      report.fingerprint += kernels::fingerprint_of(std::bit_cast<int64_t>(data[i]));
     }
   };
   values.is_floating_point() ? scan(double{}) : scan(int64_t{});

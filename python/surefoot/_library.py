@@ -6,11 +6,12 @@ from pathlib import Path
 
 import torch
 
+SETTINGS = {"off": 0, "strict": 1, "deferred": 2}  # Setting, in backend/core/key.h
+
+PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 # No message gives a line in these as the user's. Triton is installed beside torch.
 _TORCH = Path(torch.__file__).parent
-LIBRARY_FOLDERS = tuple(
-    f"{folder}{os.sep}" for folder in (_TORCH, _TORCH.with_name("triton"), Path(__file__).parent)
-)
+LIBRARY_FOLDERS = f"{_TORCH}{os.sep}", f"{_TORCH.with_name('triton')}{os.sep}", PACKAGE_FOLDER
 
 
 def library_path() -> str:

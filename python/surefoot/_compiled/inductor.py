@@ -20,7 +20,7 @@ from torch.fx import Graph, GraphModule
 
 from _surefoot import Error
 
-from .._library import core, ops
+from .._library import SETTINGS, core, ops
 from .._torch_internals import add_lambda_guard, call_untraced
 from . import adds_checks, audit, lowerings, warn_unchecked  # noqa: F401  (registers them)
 from .early import EarlyChecks
@@ -31,7 +31,6 @@ from .subgraphs import checkable_graphs, is_inlined
 from .write_order import order_writes
 
 _PASS = "joint_custom_pre_pass"
-_STRICT = 1  # Setting, in backend/core/key.h
 _NO_FAILURES = Error, RestartAnalysis, SkipFrame
 
 _is_compiling = ContextVar("is_compiling", default=False)  # compile_fx calls itself
@@ -94,7 +93,7 @@ def _waiting(compiled: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(compiled, updated=())
     def run(*arguments: Any) -> Any:
         result = compiled(*arguments)
-        if core.surefoot_current_setting() == _STRICT:
+        if core.surefoot_current_setting() == SETTINGS["strict"]:
             call_untraced(ops._wait_for_own)
         return result
 

@@ -33,6 +33,12 @@ def dataset_indices(dataset: Any, indices: Sequence[Any]) -> list[Any]:
     return [i.tolist() if hasattr(i, "tolist") else i for i in found]
 
 
+def indices_in(history: History, drawn: Any) -> list[Any]:
+    """The dataset indices of what a loader's sampler gave for one batch."""
+    subset = history.subset and history.subset()
+    return dataset_indices(subset, drawn if history.is_batched else [drawn])
+
+
 def one_of(indices: Sequence[Any]) -> str:
     """All the candidates or none, since a part of them might leave out the guilty one."""
     if len(indices) == 1:
@@ -78,8 +84,7 @@ def _place(batch: Batch, history: History, values: Tensor, number: int, is_join:
     row = f"in row {number // values[0].numel()} of"
     if batch.indices is None or history.is_stream:
         return "in a recent batch" if is_join else f"{row} a recent batch"
-    subset = history.subset and history.subset()
-    indices = dataset_indices(subset, batch.indices if history.is_batched else [batch.indices])
+    indices = indices_in(history, batch.indices)
     has_rows = len(values) == len(indices) > 1
     if has_rows and history.keeps_order:
         return f"at {one_of([indices[number // values[0].numel()]])}"

@@ -9,11 +9,10 @@ from typing import Any
 from torch import Tensor
 from torch.autograd import Function
 
-from .._library import core, ops
+from .._library import SETTINGS, core, ops
 from .._torch_internals import DisableTorchFunction, call_unseen
 from .mechanism import Steps
 
-_STRICT = 1  # Setting, in backend/core/key.h
 _KERNEL, _FORWARD, _BACKWARD, _WRAPPER = range(4)  # ForeignCall::Kind
 _ARGUMENTS_READ, _ITEMS_READ = 64, 8
 _GRADIENTS = [f"gradient {number}" for number in range(_ARGUMENTS_READ)]
@@ -68,14 +67,14 @@ def _parameters(function: Any) -> Iterable[str]:
 
 def forward(function: type, /, *args: Any, **_: Any) -> Steps:
     # The segment ops and torch.func have theirs, which are not `Function`s.
-    if core.surefoot_current_setting() == _STRICT and issubclass(function, Function):
+    if core.surefoot_current_setting() == SETTINGS["strict"] and issubclass(function, Function):
         kind = _WRAPPER if function.__name__.startswith("GeneratedBackwardFor_") else _FORWARD
         arguments = zip(_parameters(function), args, strict=False)
         yield from _marked(_begin(kind, _title(function), arguments))
 
 
 def backward(context: Any, /, *gradients: Any) -> Steps:
-    if core.surefoot_current_setting() == _STRICT:
+    if core.surefoot_current_setting() == SETTINGS["strict"]:
         function = getattr(type(context), "_forward_cls", object)
         if issubclass(function, Function):
             title, arguments = _title(function), zip(_GRADIENTS, gradients, strict=False)
@@ -83,7 +82,7 @@ def backward(context: Any, /, *gradients: Any) -> Steps:
 
 
 def triton_launch(kernel: Any, /, *args: Any, **kwargs: Any) -> Steps:
-    if core.surefoot_current_setting() == _STRICT and not kwargs.get("warmup"):
+    if core.surefoot_current_setting() == SETTINGS["strict"] and not kwargs.get("warmup"):
         arguments = [*zip(kernel.arg_names, args, strict=False), *kwargs.items()]
         yield from _marked(_begin(_KERNEL, f"Triton kernel {kernel.fn.__name__}", arguments))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._data import history
-from .._data.samples import dataset_indices, one_of
+from .._data.samples import indices_in, one_of
 from .._data.snapshot import plain_indices
 from .._data.worker_log import IDLE, UNKNOWN, LogReader, WorkerState
 from .._torch_internals import awaited_batches, next_batch_number
@@ -57,8 +57,7 @@ def _activity(state: WorkerState, kept: history.History) -> str:
         return "was between two batches"
     if state.indices is None or kept.is_stream:
         return "was loading a batch"
-    subset = kept.subset and kept.subset()
-    indices = dataset_indices(subset, state.indices if kept.is_batched else [state.indices])
+    indices = indices_in(kept, state.indices)
     if state.place == UNKNOWN:
         return f"was loading or collating a batch, at {one_of(indices)}"
     return f"was loading {one_of([indices[state.place]])}"
@@ -66,7 +65,7 @@ def _activity(state: WorkerState, kept: history.History) -> str:
 
 def _last_words(processes: list[int]) -> Iterator[str]:
     for epoch in history.epochs():
-        for process in processes if epoch.log else ():
+        for process in processes:
             if epoch.log and (state := epoch.log.state_of(process)):
                 yield (
                     f"the {_WORKER} (pid {process}) {_activity(state, epoch.history)}. It last had "

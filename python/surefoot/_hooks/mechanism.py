@@ -9,23 +9,21 @@ or a failure, upon which the call goes on without it.
 
 import enum
 import inspect
-import os
 import sys
 import warnings
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from functools import reduce, wraps
 from types import ClassMethodDescriptorType, TracebackType
-from typing import Any
+from typing import Any, cast
 
 from torch.compiler import is_dynamo_compiling
 
 from _surefoot import Error
 from _surefoot.imports import AfterImport
 
+from .._library import PACKAGE_FOLDER
 from .._torch_internals import TORCH_VERSION, never_compile, set_frame_compiler
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 Function = Callable[..., Any]
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
@@ -42,7 +40,7 @@ Steps = Generator[Arguments | None, Outcome, None]
 
 def _without_ours(traceback: TracebackType | None) -> TracebackType | None:
     """An error passes through a hook as if it were not there. Python 3.10 shows it all the same."""
-    while traceback and traceback.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+    while traceback and traceback.tb_frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         traceback = traceback.tb_next
     return traceback
 
@@ -140,14 +138,12 @@ class Hook:
         return found.__func__ if isinstance(found, staticmethod | classmethod) else found
 
     def _replace(self, function: Function) -> None:
-        owner, name = self._place()
-        found = self._as_stored()
+        found, stored = self._as_stored(), cast(Any, function)
         if isinstance(found, classmethod | ClassMethodDescriptorType):
-            setattr(owner, name, classmethod(function))
-        else:
-            setattr(
-                owner, name, staticmethod(function) if isinstance(found, staticmethod) else function
-            )
+            stored = classmethod(function)
+        elif isinstance(found, staticmethod):
+            stored = staticmethod(function)
+        setattr(*self._place(), stored)
 
     def _advance(self, steps: Steps, outcome: Outcome | None) -> Arguments | None:
         try:

@@ -12,15 +12,13 @@ from functools import wraps
 from typing import Any
 
 from .._hooks.table import When, install
-from .._library import core, ops
+from .._library import SETTINGS, core, ops
 from .._torch_internals import call_untraced, untraced
 from . import stock
 
 # A guard lets these through without a wait. Its checks stay pending. GeneratorExit may come from
 # the garbage collector, which would swallow a fault.
 INTERRUPTS = KeyboardInterrupt, SystemExit, GeneratorExit
-
-SETTINGS = {"off": 0, "strict": 1, "deferred": 2}  # Setting, in backend/core/key.h
 
 _Function = Callable[..., Any]
 

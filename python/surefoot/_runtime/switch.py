@@ -10,11 +10,11 @@ from _surefoot.environment import Mode
 
 from .._data import history
 from .._hooks.table import When, install, uninstall
-from .._library import core, ops
+from .._library import SETTINGS, core, ops
 from .._torch_internals import call_untraced, untraced
 from . import endings, faults  # noqa: F401  (each takes effect as it is imported)
 from . import stock as kernel_choice
-from .scopes import INTERRUPTS, SETTINGS, decorate, prepare, this_thread
+from .scopes import INTERRUPTS, decorate, prepare, this_thread
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 

@@ -13,9 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..._library import core, ops
+from ..._library import SETTINGS, core, ops
 from ..._runtime.faults import BoundsError
-from ..._runtime.scopes import SETTINGS
 from ..stopwatch import Stopwatch, Work, simulator, wall_seconds
 from .call import Call, span_of, tensors_in
 from .clock import SIMULATED_CARD, ProgramClock
